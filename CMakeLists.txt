@@ -8,15 +8,17 @@ include(CMakeDependentOption)
 
 # A Python package holds the bindings alone.
 if(SKBUILD)
+  set(python_package ON)
   set(c_package OFF)
 else()
+  set(python_package OFF)
   set(c_package ${PROJECT_IS_TOP_LEVEL})
 endif()
 
 option(ROIKIT_EMBEDDED "Static and CPU only, with no threads, dlopen or malloc" OFF)
 cmake_dependent_option(ROIKIT_GPU "Build each GPU back end whose tools are found" ON
                        "NOT ROIKIT_EMBEDDED" OFF)
-option(ROIKIT_PYTHON "Build the Python extension" ${SKBUILD})
+option(ROIKIT_PYTHON "Build the Python extension" ${python_package})
 cmake_dependent_option(ROIKIT_ONNXRUNTIME "Build the ONNX Runtime provider if its header is found"
                        ${PROJECT_IS_TOP_LEVEL} "NOT ROIKIT_EMBEDDED" OFF)
 option(ROIKIT_INSTALL "Install the C library, its header and its package files" ${c_package})
