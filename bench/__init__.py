@@ -1,0 +1,1 @@
+"""roikit's benchmarks. `python -m bench --help` lists the suites."""
