@@ -1,0 +1,49 @@
+/* Python arrays as the library's tensors, uncopied. */
+#ifndef ROIKIT_PYTHON_ARRAYS_H
+#define ROIKIT_PYTHON_ARRAYS_H
+
+#include "arguments.h"
+
+#include <roikit.h>
+
+/* A call views at most two pyramids and a few more arrays, each at most twice. */
+enum { MOST_ARRAYS = 2 * ROIKIT_MAX_LEVELS + 12 };
+
+/* Keeps one call's arrays alive. The first that is viewed leads: the others must be on its device,
+ * and results are made like it. */
+typedef struct array_set {
+    PyObject *kind; /* a roikit._arrays.Kind */
+    PyObject *leader;
+    const char *leader_name;
+    roikit_dtype leader_dtype;
+    roikit_backend backend;
+    int32_t device;
+    int buffer_count, object_count;
+    Py_buffer buffers[MOST_ARRAYS];
+    PyObject *objects[3 * MOST_ARRAYS];
+} array_set;
+
+typedef enum array_use {
+    USE_READ,
+    USE_WRITE,
+    USE_NUMBERS /* read, and converted first if a list or of a type that the library lacks */
+} array_use;
+
+/* The attributes of a kind, and other names that every call looks up. */
+typedef struct interned_names {
+    PyObject *empty, *export, *numbers, *stream, *threads, *exchange_api;
+} interned_names;
+extern interned_names interned;
+
+bool init_arrays(void);
+
+void open_arrays(array_set *set, PyObject *kind);
+void close_arrays(array_set *set);
+
+/* Takes over a new reference, which may be NULL, until the set is closed; returns it. */
+PyObject *keep(array_set *set, PyObject *object);
+
+bool view_array(array_set *set, PyObject *array, const char *name, array_use use,
+                roikit_tensor *tensor);
+
+#endif

@@ -1,0 +1,97 @@
+/* _core.backward(op, kind, grad, boxes, shapes, options, maps, indices, wrt) */
+#include "call.h"
+
+static bool choose_pass(call_state *call, PyObject *wrt) {
+    /* The first argument goes by three names. */
+    static const char *const targets[] = {"boxes", "input", "inputs", "image", NULL};
+    int target = 0;
+    if (!parse_choice(wrt, "wrt", targets, &target)) {
+        return false;
+    }
+    call->pass = target == 0 ? ROIKIT_BOX_BACKWARD : ROIKIT_BACKWARD;
+    return call->options[OPTION_DTYPE] == NULL ||
+           FAIL(PyExc_TypeError, "dtype is for forward calls: a gradient has the type of grad");
+}
+
+static bool view_sources(call_state *call, PyObject *grad, PyObject *maps, PyObject *indices) {
+    if (!view_array(&call->arrays, grad, "grad", USE_READ, &call->patches) ||
+        !has_layout(call, &call->patches, "grad") || (is_given(maps) && !view_maps(call, maps))) {
+        return false;
+    }
+    call->operands.indices = is_given(indices) ? &call->indices : NULL;
+    return !is_given(indices) ||
+           view_array(&call->arrays, indices, "indices", USE_READ, &call->indices);
+}
+
+static bool shape_map_grads(call_state *call, PyObject *shapes) {
+    const argument_names *names = call->form->names;
+    PyObject *items[ROIKIT_MAX_LEVELS] = {NULL};
+    bool ok = split_levels(call, shapes, names->shapes, items);
+    for (int level = 0; ok && level < call->spec.levels; level++) {
+        roikit_tensor *tensor = &call->map_grads[level];
+        *tensor = (roikit_tensor){.dtype = call->patches.dtype};
+        ok = parse_shape(items[level], names->shapes, &tensor->ndim, tensor->shape) &&
+             has_layout(call, tensor, names->shapes) &&
+             (call->operands.maps == NULL || has_shape(&call->maps[level], names->maps, tensor));
+    }
+    return ok;
+}
+
+static bool add_map_grads(call_state *call) {
+    PyObject *out = call->options[OPTION_OUT];
+    PyObject *outs[ROIKIT_MAX_LEVELS] = {NULL};
+    bool ok = out == NULL || split_levels(call, out, "out", outs);
+    for (int level = 0; ok && level < call->spec.levels; level++) {
+        const roikit_tensor *model = call->operands.maps ? &call->maps[level] : &call->patches;
+        ok = add_result(call, &call->map_grads[level], order_like(call, model), outs[level]);
+    }
+    call->operands.map_grads = call->map_grads;
+    return ok;
+}
+
+/* The gradient is shaped as the boxes, except that packed boxes get plain rows. */
+static bool add_box_grads(call_state *call) {
+    roikit_tensor *grads = &call->box_grads;
+    *grads = call->boxes;
+    if (grads->ndim != 2 && grads->ndim != 4) {
+        int64_t shape[] = {count_boxes(call),
+                           call->form->coordinates + (call->operands.box_images == NULL)};
+        *grads = roikit_dense(NULL, ROIKIT_FLOAT32, 2, shape);
+    }
+    grads->data = NULL;
+    grads->byte_offset = 0;
+    grads->dtype = call->patches.dtype == ROIKIT_FLOAT64 ? ROIKIT_FLOAT64 : ROIKIT_FLOAT32;
+    call->operands.box_grads = grads;
+    return add_result(call, grads, ROW_MAJOR, call->options[OPTION_OUT]);
+}
+
+static PyObject *collect_results(const call_state *call) {
+    if (!call->form->pyramid || call->pass == ROIKIT_BOX_BACKWARD) {
+        return Py_NewRef(call->results[0].array);
+    }
+    PyObject *list = PyList_New(call->result_count);
+    for (int level = 0; list != NULL && level < call->result_count; level++) {
+        PyList_SetItem(list, level, Py_NewRef(call->results[level].array));
+    }
+    return list;
+}
+
+PyObject *run_backward(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssize_t count) {
+    enum { OP, KIND, GRAD, BOXES, SHAPES, OPTION_DICT, MAPS, INDICES, WRT, ARGUMENTS };
+    if (!has_arguments(count, ARGUMENTS)) {
+        return NULL;
+    }
+    call_state call;
+    PyObject *result = NULL;
+    if (begin_call(&call, args[OP], args[KIND], args[OPTION_DICT]) &&
+        choose_pass(&call, args[WRT]) &&
+        view_sources(&call, args[GRAD], args[MAPS], args[INDICES]) &&
+        shape_map_grads(&call, args[SHAPES]) &&
+        view_boxes(&call, args[BOXES], call.map_grads[0].shape[call.axes.batch]) &&
+        (call.pass == ROIKIT_BACKWARD ? add_map_grads(&call) : add_box_grads(&call)) &&
+        run_call(&call)) {
+        result = collect_results(&call);
+    }
+    end_call(&call);
+    return result;
+}

@@ -1,0 +1,57 @@
+/* One call of the library: the steps that forward and backward share. Each raises and returns false
+ * or NULL on failure. */
+#ifndef ROIKIT_PYTHON_CALL_H
+#define ROIKIT_PYTHON_CALL_H
+
+#include "operator.h"
+#include "options.h"
+#include "results.h"
+
+/* A tensor that the call writes: the caller's `out`, or else a new array. */
+typedef struct call_result {
+    roikit_tensor *tensor;
+    int64_t bytes;
+    PyObject *array; /* borrowed */
+} call_result;
+
+typedef struct call_state {
+    roikit_pass pass;
+    const operator_form *form;
+    operator_spec spec;
+    PyObject *options[OPTIONS];
+    layout_axes axes;
+    roikit_operands operands;
+    roikit_context context;
+    roikit_tensor maps[ROIKIT_MAX_LEVELS], map_grads[ROIKIT_MAX_LEVELS];
+    roikit_tensor boxes, box_images, patches, indices, box_grads, bad_row;
+    int result_count;
+    call_result results[ROIKIT_MAX_LEVELS];
+    array_set arrays;
+} call_state;
+
+/* end_call must follow, whether or not this succeeds. */
+bool begin_call(call_state *call, PyObject *op, PyObject *kind, PyObject *options);
+void end_call(call_state *call);
+
+/* Spreads an argument that has one item for each level, and is a list only for a pyramid. */
+bool split_levels(call_state *call, PyObject *value, const char *name, PyObject **items);
+
+bool has_layout(const call_state *call, const roikit_tensor *tensor, const char *name);
+bool has_shape(const roikit_tensor *tensor, const char *name, const roikit_tensor *expected);
+bool view_maps(call_state *call, PyObject *maps);
+bool view_boxes(call_state *call, PyObject *boxes, int64_t images);
+int64_t count_boxes(const call_state *call);
+
+/* The memory format of results that follow `model`. */
+memory_order order_like(const call_state *call, const roikit_tensor *model);
+
+/* Adds a result whose shape and type are set. `out` is NULL or the array to write it into. */
+bool add_result(call_state *call, roikit_tensor *tensor, memory_order order, PyObject *out);
+
+/* Allocates the results that need it, and runs the library. */
+bool run_call(call_state *call);
+
+PyObject *run_forward(PyObject *module, PyObject *const *args, Py_ssize_t count);
+PyObject *run_backward(PyObject *module, PyObject *const *args, Py_ssize_t count);
+
+#endif

@@ -1,0 +1,120 @@
+#include "results.h"
+
+#include "options.h"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+layout_axes axes_of(roikit_layout layout, int spatial_count) {
+    bool blocked = layout == ROIKIT_NCHWC || layout == ROIKIT_CNHWC;
+    return (layout_axes){
+        .ndim = 2 + spatial_count + blocked,
+        .batch = layout == ROIKIT_CNHWC,
+        .channel = layout == ROIKIT_NHWC ? 1 + spatial_count : layout != ROIKIT_CNHWC,
+        .spatial = layout == ROIKIT_NHWC ? 1 : 2,
+        .spatial_count = spatial_count,
+        .blocked = blocked,
+    };
+}
+
+bool is_channels_last(const roikit_tensor *tensor, layout_axes axes) {
+    bool declared_last = axes.channel > axes.spatial;
+    int64_t channel_step = llabs(tensor->strides[axes.channel]);
+    if (tensor->shape[axes.channel] == 1 || channel_step == 0) {
+        return declared_last;
+    }
+    /* An axis of one pixel tells least, so it counts only where the map has no other. */
+    for (int axis = axes.spatial + axes.spatial_count - 1; axis >= axes.spatial; axis--) {
+        if (tensor->shape[axis] > 1 && tensor->strides[axis] != 0) {
+            return channel_step < llabs(tensor->strides[axis]);
+        }
+    }
+    return declared_last || channel_step < llabs(tensor->strides[axes.spatial]);
+}
+
+int64_t lay_out(roikit_tensor *tensor, layout_axes axes, memory_order order) {
+    static const int64_t sizes[] = {
+        [ROIKIT_FLOAT32] = 4, [ROIKIT_FLOAT16] = 2, [ROIKIT_BFLOAT16] = 2, [ROIKIT_FLOAT64] = 8,
+        [ROIKIT_UINT8] = 1,   [ROIKIT_INT8] = 1,    [ROIKIT_INT32] = 4,    [ROIKIT_INT64] = 8};
+    int channel_place = order == CHANNELS_LAST ? tensor->ndim - 1 : 1;
+    int other = tensor->ndim - 1;
+    int64_t step = 1;
+    int64_t bytes = sizes[tensor->dtype];
+    bool empty = false;
+    for (int place = tensor->ndim - 1; place >= 0; place--) {
+        int axis = place;
+        if (order != ROW_MAJOR) {
+            other -= other == axes.channel;
+            axis = place == channel_place ? axes.channel : other--;
+        }
+        int64_t length = tensor->shape[axis] == 0 ? 1 : tensor->shape[axis];
+        if (length < 0 || __builtin_mul_overflow(bytes, length, &bytes)) {
+            return -1;
+        }
+        empty |= tensor->shape[axis] == 0;
+        tensor->strides[axis] = step;
+        step *= length;
+    }
+    return empty ? 0 : bytes;
+}
+
+PyObject *tuple_of(const int64_t *values, int count) {
+    PyObject *tuple = PyTuple_New(count);
+    for (int i = 0; tuple != NULL && i < count; i++) {
+        PyObject *item = PyLong_FromLongLong(values[i]);
+        if (item == NULL || PyTuple_SetItem(tuple, i, item) != 0) {
+            Py_CLEAR(tuple);
+        }
+    }
+    return tuple;
+}
+
+static bool is_row_major(const roikit_tensor *tensor) {
+    for (int axis = 1; axis < tensor->ndim; axis++) {
+        if (tensor->strides[axis - 1] != tensor->strides[axis] * tensor->shape[axis]) {
+            return false;
+        }
+    }
+    return tensor->strides[tensor->ndim - 1] == 1;
+}
+
+/* Faulting in a large result 4 KB at a time takes several times as long as computing it. */
+static void advise_huge_pages(char *start, int64_t bytes) {
+#ifdef MADV_HUGEPAGE
+    if (bytes >= 4 << 20) {
+        uintptr_t page = (uintptr_t)sysconf(_SC_PAGESIZE);
+        size_t skipped = -(uintptr_t)start % page;
+        (void)madvise(start + skipped, (size_t)bytes - skipped, MADV_HUGEPAGE);
+    }
+#endif
+}
+
+PyObject *allocate(array_set *set, roikit_tensor *tensor, int64_t bytes) {
+    PyObject *shape = tuple_of(tensor->shape, tensor->ndim);
+    PyObject *strides = bytes == 0 || is_row_major(tensor)
+                            ? Py_NewRef(Py_None)
+                            : tuple_of(tensor->strides, tensor->ndim);
+    PyObject *dtype = tensor->dtype == set->leader_dtype
+                          ? Py_NewRef(Py_None)
+                          : PyUnicode_FromString(dtype_names[tensor->dtype]);
+    PyObject *size = PyLong_FromLongLong(bytes);
+    PyObject *array = NULL;
+    if (shape != NULL && strides != NULL && dtype != NULL && size != NULL) {
+        array = keep(set, PyObject_CallMethodObjArgs(set->kind, interned.empty, set->leader, shape,
+                                                     strides, dtype, size, NULL));
+    }
+    Py_XDECREF(shape);
+    Py_XDECREF(strides);
+    Py_XDECREF(dtype);
+    Py_XDECREF(size);
+    if (!is_given(array)) {
+        return array;
+    }
+    if (!view_array(set, array, "the result", USE_WRITE, tensor)) {
+        return NULL;
+    }
+    if (set->backend == ROIKIT_CPU) {
+        advise_huge_pages((char *)tensor->data + tensor->byte_offset, bytes);
+    }
+    return array;
+}

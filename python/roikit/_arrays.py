@@ -1,0 +1,158 @@
+"""What roikit needs from an array library, and NumPy's answers."""
+
+import operator
+import sys
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
+
+import numpy as np
+
+_DLPACK_CUDA = (2, 13)  # device memory and managed memory
+_DLPACK_DEFAULT_STREAM = 1
+
+# From this size on, a result starts on a cache line, which the kernels' streaming stores need.
+LARGE_BYTES = 1 << 16
+
+
+class Kind:
+    """The library of a call's first array. The extension calls these methods as it needs them.
+
+    This class itself serves libraries that roikit does not know: it reads their arrays, but cannot
+    make any, or tell their current stream.
+    """
+
+    threads: Callable[[], int] | None = None
+    """PyTorch's thread count, for a kind that runs on PyTorch's threads."""
+
+    def __init__(self, stream: int | None = None) -> None:
+        self._stream = stream
+
+    def stream(self, device: int) -> int:
+        """The CUDA stream that a call on this device runs on."""
+        if self._stream is None:
+            raise TypeError("stream is needed for GPU arrays that are not PyTorch's or CuPy's")
+        return self._stream
+
+    def on_stream(self, like: Any, stream: int) -> AbstractContextManager["Kind"]:
+        """Gives the kind whose work, allocations included, goes to this stream."""
+        return nullcontext(Kind(stream))
+
+    def empty(
+        self,
+        like: Any,
+        shape: tuple[int, ...],
+        strides: tuple[int, ...] | None,
+        dtype: str | None,
+        size: int,
+    ) -> Any:
+        """An uninitialised array of `size` bytes on the device of `like`, or None.
+
+        Strides count elements, and None means row-major. A dtype of None means that of `like`.
+        """
+        return None
+
+    def export(self, array: Any, name: str) -> object:
+        """What the extension can read of an array that is not NumPy's.
+
+        That is a buffer, a DLPack capsule, or an object that has DLPack's C exchange API.
+        """
+        if is_tensor(array):
+            array = plain_tensor(array, name)
+        if not hasattr(array, "__dlpack__"):
+            try:
+                return memoryview(array)
+            except TypeError:
+                raise TypeError(f"{name} must be an array, not {type(array).__name__}") from None
+        device_type, device = array.__dlpack_device__()
+        stream = None
+        if device_type in _DLPACK_CUDA:
+            stream = self.stream(device) or _DLPACK_DEFAULT_STREAM
+        try:
+            try:
+                return array.__dlpack__(stream=stream, max_version=(1, 0))
+            except TypeError:  # a producer from before DLPack 1.0
+                return array.__dlpack__(stream=stream)
+        except BufferError as error:
+            raise TypeError(f"{name} cannot be read through DLPack: {error}") from error
+
+    def numbers(self, values: Any, like: Any, name: str) -> Any:
+        """Nested lists, or an array of any real type, as a float64 array for a call on `like`."""
+        if is_tensor(values):
+            values = plain_tensor(values, name)
+        try:
+            array = np.asarray(values)
+        except ValueError as error:
+            raise ValueError(f"{name} must have rows of equal length") from error
+        if not np.can_cast(array.dtype, np.longdouble) or array.dtype == np.bool_:
+            raise TypeError(f"{name} must hold real numbers, not {array.dtype}")
+        return array.astype(np.float64, copy=False)
+
+    def concatenate(self, parts: Sequence[Any], like: Any) -> Any:
+        """Arrays or nested lists of boxes, joined along their first axis."""
+        return np.concatenate([self.numbers(part, like, "boxes") for part in parts])
+
+    def image_indices(self, counts: list[int], like: Any) -> Any:
+        """Each image's index, repeated for each of its boxes."""
+        return np.arange(len(counts)).repeat(counts)
+
+    def mark_written(self, array: Any) -> None:
+        """Tells the library that a call has overwritten the caller's `out`."""
+
+
+class NumPy(Kind):
+    def empty(
+        self,
+        like: Any,
+        shape: tuple[int, ...],
+        strides: tuple[int, ...] | None,
+        dtype: str | None,
+        size: int,
+    ) -> Any:
+        element = np.dtype(dtype) if dtype else like.dtype
+        steps = strides and [stride * element.itemsize for stride in strides]
+        if size < LARGE_BYTES:
+            return np.ndarray(shape, element, None, 0, steps)
+        memory = np.empty(size + 63, np.uint8)
+        return np.ndarray(shape, element, memory.data, -memory.ctypes.data % 64, steps)
+
+
+def is_tensor(array: object) -> bool:
+    torch = sys.modules.get("torch")
+    return torch is not None and isinstance(array, torch.Tensor)
+
+
+def plain_tensor(tensor: Any, name: str) -> Any:
+    """A PyTorch tensor whose memory holds its values, and which is not recording gradients."""
+    if tensor.requires_grad:
+        if sys.modules["torch"].is_grad_enabled():
+            raise ValueError(
+                f"{name} is recording gradients: call roikit.torch's function, or detach it"
+            )
+        tensor = tensor.detach()
+    if tensor.is_neg():
+        raise ValueError(f"{name} is a lazily negated view: call resolve_neg() on it")
+    return tensor
+
+
+def stream_handle(stream: Any) -> int:
+    """The CUstream of an integer, or of a stream object of PyTorch, CuPy or cuda-python."""
+    if hasattr(stream, "__cuda_stream__"):
+        return int(stream.__cuda_stream__()[1])
+    try:
+        handle = operator.index(getattr(stream, "cuda_stream", getattr(stream, "ptr", stream)))
+    except TypeError:
+        raise TypeError(f"stream must be a CUDA stream or its handle, not {stream!r}") from None
+    if not 0 <= handle < 1 << 64:
+        raise ValueError(f"stream is no CUDA stream's handle: {handle}")
+    return handle
+
+
+def fill_image_indices(indices: Any, counts: list[int]) -> Any:
+    """Kind.image_indices for a GPU, where a copy from the host would wait for the stream."""
+    start = 0
+    for image, count in enumerate(counts):
+        if count:
+            indices[start : start + count] = image
+        start += count
+    return indices

@@ -1,0 +1,63 @@
+"""The C extension. It checks every argument, so they are typed loosely here."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from ._arrays import Kind
+
+def operator(
+    name: str,
+    convention: str,
+    mode: str,
+    scale: object,
+    /,
+    sampling_ratio: object = None,
+    aligned: bool | None = None,
+    half_pixel: str = "after_scale",
+    clockwise: bool = False,
+    canonical_scale: float | None = None,
+    canonical_level: int | None = None,
+    fill: float = 0.0,
+) -> bytes:
+    """The opaque parameters of the public forward function called `name`."""
+
+def forward(
+    op: bytes,
+    kind: Kind,
+    maps: object,
+    boxes: object,
+    output_size: object,
+    options: Mapping[str, object],
+    return_indices: bool,
+    /,
+) -> Any:
+    """Runs `op`, and returns the patches, or the patches and the indices.
+
+    `options` is a dict of the public keywords and of two private ones: `_channels_last` forces
+    the results' memory format, and `_box_counts` lists each image's number of boxes when `boxes`
+    was joined from a list.
+    """
+
+def backward(
+    op: bytes,
+    kind: Kind,
+    grad: object,
+    boxes: object,
+    shapes: object,
+    options: Mapping[str, object],
+    maps: object,
+    indices: object,
+    wrt: str,
+    /,
+) -> Any:
+    """The gradient of the maps (a list for a pyramid) or, with wrt="boxes", of the boxes."""
+
+def version() -> str: ...
+def get_num_threads() -> int: ...
+def set_num_threads(n: int, /) -> None: ...
+def isa() -> str | None: ...
+def cap_isa(name: str | None, /) -> None:
+    """Caps the instruction set as ROIKIT_ISA does; None lifts the cap."""
+
+def device_names(backend: str, /) -> list[str] | None:
+    """None if the back end is not built."""

@@ -1,0 +1,58 @@
+"""CuPy's arrays, allocator and streams. Imported with the first array."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import cupy
+
+from ._arrays import Kind, fill_image_indices
+
+
+class CuPy(Kind):
+    def stream(self, device: int) -> int:
+        return int(cupy.cuda.get_current_stream(device).ptr)
+
+    @contextmanager
+    def on_stream(self, like: Any, stream: int) -> Iterator[Kind]:
+        with like.device, cupy.cuda.ExternalStream(stream, like.device.id):
+            yield self
+
+    def empty(
+        self,
+        like: Any,
+        shape: tuple[int, ...],
+        strides: tuple[int, ...] | None,
+        dtype: str | None,
+        size: int,
+    ) -> Any:
+        element = cupy.dtype(dtype) if dtype else like.dtype
+        steps = strides and tuple(stride * element.itemsize for stride in strides)
+        with like.device:
+            return cupy.ndarray(shape, element, cupy.cuda.alloc(size), steps)
+
+    def numbers(self, values: Any, like: Any, name: str) -> Any:
+        if hasattr(values, "__cuda_array_interface__"):
+            values = cupy.asarray(values)
+            if values.dtype.kind in "bc":
+                raise TypeError(f"{name} must hold real numbers, not {values.dtype}")
+        else:
+            values = super().numbers(values, like, name)
+        with like.device:
+            return cupy.asarray(values, cupy.float64)
+
+    def concatenate(self, parts: Sequence[Any], like: Any) -> Any:
+        with like.device:
+            return cupy.concatenate(
+                [
+                    part if isinstance(part, cupy.ndarray) else self.numbers(part, like, "boxes")
+                    for part in parts
+                ]
+            )
+
+    def image_indices(self, counts: list[int], like: Any) -> Any:
+        with like.device:
+            return fill_image_indices(cupy.empty(sum(counts), cupy.int32), counts)
+
+
+CUPY = CuPy()
