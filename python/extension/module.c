@@ -59,6 +59,7 @@ static PyObject *device_names(PyObject *Py_UNUSED(module), PyObject *name) {
 
 static PyMethodDef functions[] = {
     {"operator", (PyCFunction)(void (*)(void))make_operator, METH_FASTCALL | METH_KEYWORDS, NULL},
+    {"describe", describe_operator, METH_O, NULL},
     {"forward", (PyCFunction)(void (*)(void))run_forward, METH_FASTCALL, NULL},
     {"backward", (PyCFunction)(void (*)(void))run_backward, METH_FASTCALL, NULL},
     {"version", version, METH_NOARGS, NULL},

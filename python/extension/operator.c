@@ -212,3 +212,40 @@ const operator_form *read_operator(PyObject *bytes, operator_spec *spec) {
     memcpy(spec, PyBytes_AsString(bytes), sizeof *spec);
     return &forms[spec->form];
 }
+
+static PyObject *describe_pyramid(const roikit_pyramid *pyramid) {
+    return Py_BuildValue("{sd sd sd si si si}", "canonical_size", pyramid->canonical_size,
+                         "inner_epsilon", pyramid->inner_epsilon, "outer_epsilon",
+                         pyramid->outer_epsilon, "canonical_level", pyramid->canonical_level,
+                         "levels_from_scales", pyramid->levels_from_scales, "drop_empty",
+                         pyramid->drop_empty);
+}
+
+PyObject *describe_operator(PyObject *Py_UNUSED(module), PyObject *op) {
+    operator_spec spec;
+    const operator_form *form = read_operator(op, &spec);
+    if (form == NULL) {
+        return NULL;
+    }
+    const roikit_align_params *align = &spec.params.align;
+    const roikit_pool_params *pool = &spec.params.pool;
+    switch (form->kind) {
+    case ROIKIT_CROP_AND_RESIZE:
+    case ROIKIT_PRECISE_ROI_POOL:
+        return PyDict_New();
+    case ROIKIT_ROI_POOL:
+    case ROIKIT_PS_ROI_POOL:
+        return Py_BuildValue("{sN si si si si si}", "pyramid", describe_pyramid(&pool->pyramid),
+                             "edges", pool->edges, "round_half_up", pool->round_half_up,
+                             "inclusive_end", pool->inclusive_end, "skip_last", pool->skip_last,
+                             "ends_at_minus_one", pool->ends_at_minus_one);
+    default:
+        return Py_BuildValue("{sN s(iii) sf sf sf si si si si}", "pyramid",
+                             describe_pyramid(&align->pyramid), "sampling_ratio",
+                             align->sampling_ratio[0], align->sampling_ratio[1],
+                             align->sampling_ratio[2], "shift_before", align->shift_before,
+                             "shift_after", align->shift_after, "min_size", align->min_size,
+                             "reduce", align->reduce, "border", align->border, "spacing",
+                             align->spacing, "ends_at_minus_one", align->ends_at_minus_one);
+    }
+}

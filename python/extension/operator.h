@@ -28,6 +28,7 @@ typedef struct operator_spec {
 
 PyObject *make_operator(PyObject *module, PyObject *const *args, Py_ssize_t count,
                         PyObject *keywords);
+PyObject *describe_operator(PyObject *module, PyObject *op);
 
 /* The inverse of make_operator. Raises and returns NULL if given anything else. */
 const operator_form *read_operator(PyObject *bytes, operator_spec *spec);

@@ -21,6 +21,9 @@ def operator(
 ) -> bytes:
     """The opaque parameters of the public forward function called `name`."""
 
+def describe(op: bytes, /) -> dict[str, Any]:
+    """The options that a convention gave RoIAlign or RoIPool, by their names in roikit.h."""
+
 def forward(
     op: bytes,
     kind: Kind,

@@ -49,10 +49,9 @@ class Torch(Kind):
         return like.new_empty(shape, dtype=element) if element else like.new_empty(shape)
 
     def export(self, array: Any, name: str) -> object:
-        if not isinstance(array, torch.Tensor):
-            return super().export(array, name)
-        tensor = plain_tensor(array, name)
-        return tensor if _HAS_EXCHANGE_API else torch.to_dlpack(tensor)
+        if _HAS_EXCHANGE_API and isinstance(array, torch.Tensor):
+            return plain_tensor(array, name)
+        return super().export(array, name)
 
     def numbers(self, values: Any, like: torch.Tensor, name: str) -> torch.Tensor:
         if not isinstance(values, torch.Tensor):
@@ -81,12 +80,7 @@ class Torch(Kind):
 class Dispatcher(Torch):
     """For kernels inside PyTorch's dispatcher, which has already dealt with autograd."""
 
-    if _HAS_EXCHANGE_API:
-        export = None  # type: ignore[assignment]  # the extension reads the tensors itself
-    else:
-
-        def export(self, array: Any, name: str) -> object:
-            return torch.to_dlpack(array)
+    export = None  # type: ignore[assignment]  # the extension reads the tensors itself
 
 
 TORCH = Torch()
