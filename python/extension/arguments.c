@@ -2,6 +2,7 @@
 
 #include <roikit.h>
 #include <stdarg.h>
+#include <stdio.h>
 #include <string.h>
 
 void set_error(PyObject *type, const char *format, ...) {

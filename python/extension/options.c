@@ -1,5 +1,6 @@
 #include "options.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 const char *const backend_names[] = {"cpu", "cuda", "opencl", NULL};

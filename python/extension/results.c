@@ -2,6 +2,7 @@
 
 #include "options.h"
 
+#include <stdlib.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
