@@ -80,6 +80,9 @@ class Kind:
         """Nested lists, or an array of any real type, as a float64 array for a call on `like`."""
         if is_tensor(values):
             values = plain_tensor(values, name)
+            values = values.double() if values.is_floating_point() else values
+        elif hasattr(values, "__dlpack__") and not hasattr(values, "__array__"):
+            values = np.from_dlpack(values)
         try:
             array = np.asarray(values)
         except ValueError as error:
@@ -93,7 +96,10 @@ class Kind:
         return np.concatenate([self.numbers(part, like, "boxes") for part in parts])
 
     def image_indices(self, counts: list[int], like: Any) -> Any:
-        """Each image's index, repeated for each of its boxes."""
+        """Each image's index, repeated for each of its boxes.
+
+        A GPU fills these in itself: a copy from the host would wait for the stream.
+        """
         return np.arange(len(counts)).repeat(counts)
 
     def mark_written(self, array: Any) -> None:
@@ -146,13 +152,3 @@ def stream_handle(stream: Any) -> int:
     if not 0 <= handle < 1 << 64:
         raise ValueError(f"stream is no CUDA stream's handle: {handle}")
     return handle
-
-
-def fill_image_indices(indices: Any, counts: list[int]) -> Any:
-    """Kind.image_indices for a GPU, where a copy from the host would wait for the stream."""
-    start = 0
-    for image, count in enumerate(counts):
-        if count:
-            indices[start : start + count] = image
-        start += count
-    return indices

@@ -7,18 +7,17 @@ from typing import Any
 from ._arrays import Kind
 
 
-def _is_table(item: Any) -> bool:
+def _shape(item: Any) -> tuple[int, ...]:
+    """An array's shape, or that of nested lists as far as their first items tell."""
     if isinstance(item, list | tuple):
-        return not item or isinstance(item[0], list | tuple) or getattr(item[0], "ndim", 0) > 0
-    return getattr(item, "ndim", 0) > 1 or getattr(item, "shape", None) == (0,)
+        return (len(item), *_shape(item[0])) if item else (0,)
+    return tuple(getattr(item, "shape", ()))
 
 
 def is_per_image(boxes: Sequence[Any]) -> bool:
     """Whether the list's items are tables of boxes, as opposed to rows."""
-    if len(boxes) == 0 or not _is_table(boxes[0]):
-        return False
-    first = boxes[0]  # [K,5,1,1] as nested lists also has tables for items, but deeper ones
-    return not (isinstance(first, list | tuple) and first and _is_table(first[0]))
+    first = _shape(boxes[0]) if boxes else ()
+    return len(first) == 2 or first == (0,)
 
 
 def join(kind: Kind, like: Any, boxes: Sequence[Any]) -> tuple[Any, dict[str, Any]]:
@@ -26,20 +25,25 @@ def join(kind: Kind, like: Any, boxes: Sequence[Any]) -> tuple[Any, dict[str, An
 
     Nothing here waits for a GPU, unless the boxes have to be copied to it.
     """
+    counts = []
+    tables = []
     width = None
     for image, table in enumerate(boxes):
-        if not _is_table(table) or getattr(table, "ndim", 2) > 2:
-            raise ValueError(f"boxes[{image}] must be a table with a row for each box")
-        if len(table) > 0 and hasattr(table[0], "__len__"):
-            width = width or len(table[0])
-            if len(table[0]) != width:
-                raise ValueError(f"boxes[{image}] has {len(table[0])} columns, others {width}")
-    counts = [len(table) for table in boxes]
-    tables = [table for table, count in zip(boxes, counts, strict=True) if count] or [boxes[0]]
+        shape = _shape(table)
+        if len(shape) == 2:
+            width = shape[1] if width is None else width
+            if shape[1] != width:
+                raise ValueError(f"boxes[{image}] has {shape[1]} columns, but others have {width}")
+            tables.append(table)
+        elif shape != (0,):
+            raise ValueError(f"boxes[{image}] must have a row for each box, not shape {shape}")
+        counts.append(shape[0])
     options = {"_box_counts": counts}
     if len(boxes) > 1:
         options["batch_indices"] = kind.image_indices(counts, like)
-    return tables[0] if len(tables) == 1 else kind.concatenate(tables, like), options
+    if len(tables) > 1:
+        return kind.concatenate(tables, like), options
+    return tables[0] if tables else [], options
 
 
 def split(rows: Any, counts: list[int]) -> list[Any]:

@@ -6,7 +6,7 @@ from typing import Any
 
 import cupy
 
-from ._arrays import Kind, fill_image_indices
+from ._arrays import Kind
 
 
 class CuPy(Kind):
@@ -52,7 +52,9 @@ class CuPy(Kind):
 
     def image_indices(self, counts: list[int], like: Any) -> Any:
         with like.device:
-            return fill_image_indices(cupy.empty(sum(counts), cupy.int32), counts)
+            return cupy.concatenate(
+                [cupy.full(count, i, cupy.int32) for i, count in enumerate(counts)]
+            )
 
 
 CUPY = CuPy()

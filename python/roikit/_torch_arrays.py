@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from ._arrays import LARGE_BYTES, Kind, fill_image_indices, plain_tensor
+from ._arrays import LARGE_BYTES, Kind, plain_tensor
 
 # Since PyTorch 2.10, and 20 times quicker than a capsule.
 _HAS_EXCHANGE_API = hasattr(torch.Tensor, "__dlpack_c_exchange_api__")
@@ -67,10 +67,10 @@ class Torch(Kind):
             parts = [self.numbers(part, like, "boxes") for part in parts]
         return torch.cat(tuple(parts))
 
-    def image_indices(self, counts: list[int], like: torch.Tensor) -> Any:
-        if like.is_cuda:
-            return fill_image_indices(like.new_empty(sum(counts), dtype=torch.int32), counts)
-        return torch.from_numpy(super().image_indices(counts, like))
+    def image_indices(self, counts: list[int], like: torch.Tensor) -> torch.Tensor:
+        return torch.cat(
+            [like.new_full((count,), i, dtype=torch.int32) for i, count in enumerate(counts)]
+        )
 
     def mark_written(self, array: Any) -> None:
         if isinstance(array, torch.Tensor) and not array.is_inference():
