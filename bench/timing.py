@@ -1,19 +1,25 @@
 """The options of a run, and the timing of contestants in turns."""
 
+import math
 import os
 import statistics
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
+from pathlib import Path
 
 TURN_SECONDS = 0.01
-PAUSE_SECONDS = 0.003  # lets the last contestant's threads stop spinning
+TICK_SECONDS = 0.005  # other threads' CPU time is counted once a scheduler tick
 SLOW_SECONDS = 0.05  # a call longer than this gets fewer turns, in proportion
 
 
 class UnavailableError(Exception):
     """A suite or a peer cannot run on this machine. It is reported, and the run goes on."""
+
+
+class WrongResultError(Exception):
+    """roikit's result is wrong, so it was not timed. The run goes on, and fails at its end."""
 
 
 @dataclass(frozen=True)
@@ -23,6 +29,8 @@ class Options:
     threads: int = field(default_factory=lambda: len(os.sched_getaffinity(0)))
     seed: int = 0
     peers: bool = True
+    environments: Path | None = None  # a folder with an environment for each further peer
+    seconds: float = 60  # for which the sweep draws new rows
 
     def wants(self, row: str) -> bool:
         return any(fnmatchcase(row, pattern) for pattern in self.rows)
@@ -33,6 +41,7 @@ class SelfTimed:
     """A contestant that returns its own seconds: from a profiler, a device or another process."""
 
     call: Callable[[], float]
+    whole_turn: bool = False  # the call is take_turn, in another process
 
 
 Contestant = Callable[[], object] | SelfTimed
@@ -48,23 +57,36 @@ def time_once(contestant: Contestant) -> float:
 
 def take_turn(contestant: Contestant) -> float:
     """The median of as many calls as start within one turn."""
+    if isinstance(contestant, SelfTimed) and contestant.whole_turn:
+        return contestant.call()
     end = time.perf_counter() + TURN_SECONDS
     seconds = [time_once(contestant)]
     while time.perf_counter() < end:
         seconds.append(time_once(contestant))
+    settle()
     return statistics.median(seconds)
 
 
-def alternate(contestants: Mapping[str, Contestant], turns: int) -> dict[str, float]:
-    """Each contestant's median seconds a call. Checking its result beforehand is its warm-up."""
+def settle() -> None:
+    """Waits, for a while at most, until this process's idle threads have stopped spinning."""
+    for _ in range(60):
+        start = time.process_time()
+        time.sleep(TICK_SECONDS)
+        if time.process_time() - start < TICK_SECONDS / 5:
+            return
+
+
+def alternate(
+    contestants: Mapping[str, Contestant], turns: int, limit: float = math.inf
+) -> dict[str, float]:
+    """Each contestant's median seconds a call. Checking its result beforehand is its warm-up.
+
+    A contestant whose turns add up to `limit` seconds gets no more of them.
+    """
     seconds: dict[str, list[float]] = {name: [] for name in contestants}
-    spent = dict.fromkeys(contestants, 0.0)
     for turn in range(turns):
         for name, contestant in contestants.items():
-            if turn >= 3 and spent[name] > turn * SLOW_SECONDS:
-                continue
-            time.sleep(PAUSE_SECONDS)
-            start = time.perf_counter()
-            seconds[name].append(take_turn(contestant))
-            spent[name] += time.perf_counter() - start
+            spent = sum(seconds[name])
+            if spent < limit and (turn < 3 or spent < turn * SLOW_SECONDS):
+                seconds[name].append(take_turn(contestant))
     return {name: statistics.median(values) for name, values in seconds.items()}
