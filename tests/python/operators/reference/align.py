@@ -100,7 +100,8 @@ def axis_taps(ends, scale, size, bins, ratio, rules, average):
         return Taps(pixels, weights)
     along = 0.0 if grown else ((np.arange(bins)[:, None] + (k + 0.5) / count) / bins)[..., None]
     slopes = slopes * float(real(scale)) / count
-    return Taps(pixels, weights / count, (slopes * (1 - along), slopes * along))
+    kink = end - start == rules.min_size or np.any((weights == 0) & (slopes != 0))
+    return Taps(pixels, weights / count, (slopes * (1 - along), slopes * along), scale, kink)
 
 
 def upright(box, scales, size, bins, ratios, rules, mode):

@@ -28,6 +28,7 @@ def crop_taps(ends, size, bins, method, pin_last):
         np.where(outside, ABSENT, pixels),
         np.concatenate([1 - fraction, fraction], axis=-1),
         (slopes * (1 - along), slopes * along),
+        size - 1,
     )
 
 

@@ -15,6 +15,8 @@ class Taps:
     pixels: np.ndarray
     weights: np.ndarray
     slopes: tuple = ()  # the weights' derivatives by the box's two ends
+    steepness: float = 0.0  # the size of the terms that make up those derivatives
+    kink: bool = False  # the derivatives are one-sided
 
     @property
     def span(self):
@@ -69,6 +71,10 @@ class WeightedSum:
                 matrices[number] = axis.matrix(slope)
                 result[end, number] = np.sum(grad * apply(matrices, pixels))
         return result
+
+    def steepness(self):
+        weight = np.prod([matrix.sum(axis=1).max() for matrix in self.matrices])
+        return weight * max(axis.steepness for axis in self.axes)
 
 
 class PositionSensitive:

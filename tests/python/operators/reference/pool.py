@@ -81,7 +81,7 @@ def precise_taps(ends, scale, size, bins):
     by_a, by_b = (weights - hat(a)) / width, (hat(b) - weights) / width
     by_end = by_a * (p / bins) + by_b * ((p + 1) / bins)
     slopes = ((by_a + by_b - by_end) * float(real(scale)), by_end * float(real(scale)))
-    return Taps(np.where((a <= 1) & (b >= -1), pixels, ABSENT), weights, slopes)
+    return Taps(np.where((a <= 1) & (b >= -1), pixels, ABSENT), weights, slopes, scale / width)
 
 
 def precise(box, scale, size, bins):
