@@ -138,4 +138,3 @@ def by_name(name):
 
 
 PRESENT = [backend for backend in map(by_name, WANTED) if backend.is_present()]
-DEFAULT_CPU = Cpu(DEFAULT_ISA)

@@ -27,6 +27,11 @@ def on_each_axis(rng, size, intervals):
     return np.concatenate(groups)
 
 
+def whole(rng, count, size, bins=None, ratio=None):
+    """From the first pixel to the last, and to the map's far edge."""
+    return np.array([[(0, s - shorter) for s in size] for shorter in (1, 0)], float)
+
+
 def awkward(rng, count, size, bins, ratio):
     """`count` scattered boxes, then ones on whole and half pixels, the border and beyond."""
     intervals = [
@@ -39,8 +44,8 @@ def awkward(rng, count, size, bins, ratio):
         ]
         for s, p in zip(size, bins, strict=True)
     ]
-    whole = [[(0, s - shorter) for s in size] for shorter in (0, 1)]
-    return np.concatenate([scattered(rng, count, size), on_each_axis(rng, size, intervals), whole])
+    placed = on_each_axis(rng, size, intervals)
+    return np.concatenate([scattered(rng, count, size), placed, whole(rng, 2, size)])
 
 
 def grazing(rng, count, size, bins, ratio):

@@ -131,6 +131,7 @@ SHAPES = [
     Scene("one_pixel", size=(1, 1), draw=boxes.awkward),
     Scene("one_row", size=(1, 40), bins=(1, 7), ratio=1, channels=3),
     Scene("seven_by_seven", size=(25, 38), bins=(7, 7), channels=32, count=6),
+    Scene("whole_map", size=(8, 15), bins=(14, 14), draw=boxes.whole, count=2, channels=1),
     Scene("ratio_per_axis", ratio=(1, 3)),
     Scene("high_ratio", bins=(2, 2), ratio=23, count=3, channels=3),
     Scene("tiny_boxes", draw=boxes.tiny),

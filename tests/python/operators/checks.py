@@ -7,7 +7,7 @@ import numpy as np
 
 from .layouts import NCHW
 
-ROUNDINGS = 8  # the error of a sum, in epsilons of the sum of its terms' sizes
+EPSILONS = 8  # the error of a sum, in epsilons of the sum of its terms' sizes
 
 
 def as_double(array):
@@ -42,15 +42,18 @@ def largest(array, keep):
 
 
 class Expected:
-    """What a call should give, and how closely."""
+    """What a call should give, and how closely.
 
-    def __init__(self, call):
+    To compare with another library, assign its results and allow for the roundings of both.
+    """
+
+    def __init__(self, call, roundings=1):
         self.call, self.reference = call, call.reference
         self.largest_pixel = max(largest(as_double(values), 0).item() for values in call.values)
-        self.epsilon = ROUNDINGS * float(np.finfo(call.real).eps)
+        self.epsilon = roundings * EPSILONS * float(np.finfo(call.real).eps)
         if call.variant.is_rotated:
             # The last bit of a sine moves a sample in proportion to its distance from the centre.
-            self.epsilon *= 1 + max(call.maps[0].shape[2:]) / ROUNDINGS
+            self.epsilon *= 1 + max(call.maps[0].shape[2:]) / EPSILONS
 
     @cached_property
     def output(self):
@@ -89,18 +92,20 @@ class Expected:
     def box_tolerance(self):
         return self.epsilon * self.largest_pixel * self.reference.box_gradient_size(self.call.grad)
 
-    def check_output(self, actual):
+    def check_output(self, actual, where=slice(None)):
         expected, tolerance = self.output, self.output_tolerance
         if actual.dtype.kind in "iu":
             scale, zero = self.call.quantization
             expected, tolerance = expected / scale + zero, tolerance / scale
-        assert_close(actual, expected, tolerance)
+        assert_close(actual[where], expected[where], np.broadcast_to(tolerance, actual.shape)[where])
 
     def check_map_gradients(self, totals):
         for level in zip(totals, self.map_gradients, self.map_tolerances, strict=True):
             assert_close(*level)
 
-    def check_box_gradient(self, actual, rows=slice(None)):
+    def check_box_gradient(self, actual):
+        # A RoIAlign sample exactly on a pixel has two one-sided derivatives.
+        rows = ~self.reference.has_kink() if self.call.variant.is_align else slice(None)
         assert_close(actual[rows], self.box_gradient[rows], self.box_tolerance[rows])
 
     def check(self, stage, backend, layout=NCHW):
@@ -115,9 +120,7 @@ class Expected:
             indices = self.indices if call.variant.has_indices else None
             self.check_map_gradients(call.backward(backend, call.grad, layout, indices))
         else:
-            # A RoIAlign sample exactly on a pixel has two one-sided derivatives.
-            rows = ~self.reference.has_kink() if call.variant.is_align else slice(None)
-            self.check_box_gradient(call.box_backward(backend, call.grad, layout), rows)
+            self.check_box_gradient(call.box_backward(backend, call.grad, layout))
 
 
 def stages(variant, dtype="float32"):

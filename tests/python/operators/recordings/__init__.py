@@ -1,0 +1,1 @@
+"""Small outputs of the real frameworks, and the script that records them."""
