@@ -97,7 +97,9 @@ class Expected:
         if actual.dtype.kind in "iu":
             scale, zero = self.call.quantization
             expected, tolerance = expected / scale + zero, tolerance / scale
-        assert_close(actual[where], expected[where], np.broadcast_to(tolerance, actual.shape)[where])
+        assert_close(
+            actual[where], expected[where], np.broadcast_to(tolerance, actual.shape)[where]
+        )
 
     def check_map_gradients(self, totals):
         for level in zip(totals, self.map_gradients, self.map_tolerances, strict=True):
@@ -128,4 +130,6 @@ def stages(variant, dtype="float32"):
     names = ["forward", "indices"] if variant.has_indices else ["forward"]
     if "int8" in dtype:
         return names
-    return [*names, "backward", "box_backward"] if variant.has_box_gradient else [*names, "backward"]
+    return (
+        [*names, "backward", "box_backward"] if variant.has_box_gradient else [*names, "backward"]
+    )

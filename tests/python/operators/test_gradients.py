@@ -50,7 +50,9 @@ def test_box_gradient_against_finite_differences(kind, scene, backend):
     slopes = np.zeros(call.boxes.shape)
     for column in range(1, slopes.shape[1]):
         step = STEP * (np.arange(slopes.shape[1]) == column)
-        ahead, behind = (replace(call, boxes=call.boxes + s).forward(backend) for s in (step, -step))
+        ahead, behind = (
+            replace(call, boxes=call.boxes + s).forward(backend) for s in (step, -step)
+        )
         slopes[:, column] = (grad * (ahead - behind)).reshape(len(grad), -1).sum(1) / (2 * STEP)
     gradient = call.box_backward(backend, grad)
     assert slopes.any() == (kind.mode != "nearest")

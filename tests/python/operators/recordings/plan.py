@@ -9,7 +9,9 @@ from ..cases import EDGES, GRAZING, THRESHOLDS, Problem, Scene
 from ..variants import VARIANTS
 
 SMALL = Scene("two_samples", size=(7, 9), bins=(2, 3), channels=1, draw=boxes.awkward, count=8)
-DEFAULTS = replace(SMALL, name="default_ratio", draw=boxes.scattered, ratio=None, scale=0.3, count=24)
+DEFAULTS = replace(
+    SMALL, name="default_ratio", draw=boxes.scattered, ratio=None, scale=0.3, count=24
+)
 ZERO_SIZE = replace(SMALL, name="default_ratio_on_borders", ratio=None)
 LAST_BIT = replace(GRAZING, size=SMALL.size, bins=SMALL.bins)
 ONE_BIN = replace(SMALL, name="one_bin", bins=(1, 1))
@@ -26,7 +28,8 @@ def framework_of(variant):
         return None
     if convention == "tvm" and options.get("aligned") and "half_pixel" not in options:
         return None
-    if convention == "mmcv" and (variant.has_indices or variant.is_pyramid and variant.is_rotated):
+    rotated_pyramid = variant.is_pyramid and variant.is_rotated
+    if convention == "mmcv" and (variant.has_indices or rotated_pyramid):
         return None
     if convention == "detectron2" and variant.mode == "max":
         return convention if variant.operator == "multiscale_roi_pool" else None

@@ -26,7 +26,9 @@ def roi_align(maps, boxes, bins, grad, spatial_scale, sampling_ratio, aligned=Fa
     pooling = expr.AVEPOOL if mode == "avg" else expr.MAXPOOL
     attributes = (*bins, float(spatial_scale), sampling_ratio or -1, aligned, pooling)
     # The max mode has no backward pass.
-    return run_operator(expr.roi_align, maps[0], boxes, grad if mode == "avg" else None, *attributes)
+    return run_operator(
+        expr.roi_align, maps[0], boxes, grad if mode == "avg" else None, *attributes
+    )
 
 
 def roi_pool(maps, boxes, bins, grad, spatial_scale):
