@@ -1,13 +1,15 @@
 """Times roikit beside its peers and the memory floor, and prints the tables."""
 
 import argparse
+import os
 import pkgutil
+import sys
 import time
 from pathlib import Path
 
 from bench import results
 from bench.suites import SUITES
-from bench.timing import Options, UnavailableError
+from bench.timing import Options, UnavailableError, WrongResultError
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -28,6 +30,14 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("-n", "--turns", type=int, default=defaults.turns, help="per contestant")
     parser.add_argument("-t", "--threads", type=int, default=defaults.threads)
     parser.add_argument("--seed", type=int, default=defaults.seed)
+    parser.add_argument("--seconds", type=float, default=defaults.seconds, help="of the sweep")
+    parser.add_argument(
+        "--envs",
+        type=Path,
+        default=os.environ.get("ROIKIT_BENCH_ENVS"),
+        metavar="FOLDER",
+        help="holds environments named mnn, tvm, mmcv and tensorflow (default: $ROIKIT_BENCH_ENVS)",
+    )
     parser.add_argument(
         "--save",
         nargs="?",
@@ -54,7 +64,10 @@ def main() -> None:
         threads=arguments.threads,
         seed=arguments.seed,
         peers=not arguments.ours,
+        environments=arguments.envs,
+        seconds=arguments.seconds,
     )
+    faults = []
     for name in arguments.suites or [name for name, suite in SUITES.items() if suite.by_default]:
         start = time.perf_counter()
         try:
@@ -65,8 +78,12 @@ def main() -> None:
                         results.merge(arguments.save, [table])
         except (UnavailableError, ModuleNotFoundError) as reason:
             print(f"({name} was not run: {reason})\n", flush=True)
+        except WrongResultError as fault:
+            faults.append(f"wrong result: {fault}")
         else:
             print(f"({name} took {time.perf_counter() - start:.0f} s)\n", flush=True)
+    if faults:
+        sys.exit("\n".join(faults))
 
 
 if __name__ == "__main__":

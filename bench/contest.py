@@ -1,14 +1,16 @@
 """Runs one row: prepares every contestant, checks its result, and times them all in turns."""
 
 import sys
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 
+import roikit
 from bench.check import Checker
 from bench.job import Entry, Job
-from bench.table import Table
+from bench.table import Ratio, Table, cpu_name
 from bench.timing import (
     Contestant,
     Options,
@@ -17,9 +19,16 @@ from bench.timing import (
     WrongResultError,
     alternate,
 )
-from bench.worker import Worker, WorkerError
+from bench.worker import Samples, Worker, WorkerError
 
 SECONDS_A_CONTESTANT = 0.4  # once it has used these, it gets no more turns
+
+
+def new_table(
+    name: str, title: str, options: Options, ratios: Sequence[Ratio] = (), unit: str = "ms"
+) -> Table:
+    machine = f"{cpu_name(options.threads)}, {roikit.info()['isa']}"
+    return Table(name, title, machine, list(ratios), unit)
 
 
 @cache
@@ -39,8 +48,20 @@ class Contest:
 
     def __init__(self, table: Table, options: Options, patience: float = 120) -> None:
         self.table, self.options, self.patience = table, options, patience
+        roikit.set_num_threads(options.threads)
         self._versions: dict[str, None] = {}
         self._checker: Checker | None = None
+
+    def picked(self, rows: Mapping[str, Job]) -> Iterator[tuple[str, Job]]:
+        """The rows that were asked for. Each job is a copy, so its arrays go when its row is done."""
+        for row, job in rows.items():
+            if self.options.wants(row):
+                yield row, replace(job, seed=self.options.seed)
+
+    def run(
+        self, row: str, job: Job, ours: Mapping[str, Entry], peers: Collection[str] = ()
+    ) -> None:
+        self.time(row, self.checked(row, job, ours) | self.others(row, job, peers))
 
     def checked(self, row: str, job: Job, ours: Mapping[str, Entry]) -> dict[str, Contestant]:
         checker = self._checker_of(job)
@@ -51,21 +72,12 @@ class Contest:
 
     def others(self, row: str, job: Job, peers: Collection[str]) -> dict[str, Contestant]:
         """The floor, and those of the peers that have the operator."""
-        options = self.options
+        prepare = partial(self._prepare, row, job)
+        with ThreadPoolExecutor(self.options.threads) as pool:
+            prepared = list(pool.map(prepare, peers if self.options.peers else ()))
         contestants: dict[str, Contestant] = {}
-        for name in ("floor", *(peers if options.peers else ())):
-            worker = _worker(name, options.environments, options.threads)
-            if isinstance(worker, str):
-                self._note(f"{name} was not run: {worker}")
-                continue
-            # Only TensorFlow has a kernel of its own for 8-bit input.
-            as_given = name == "floor" or (name == "tensorflow" and job.to_float)
-            theirs = job if as_given else replace(job, dtype="float32", to_float=False)
-            try:
-                samples = worker.prepare(theirs, self.patience)
-            except WorkerError as reason:
-                self._note(f"{name} failed on {row}: {reason}")
-                continue
+        # The floor times its ways of copying while it prepares, so it does that alone.
+        for worker, theirs, samples in filter(None, [prepare("floor"), *prepared]):
             for column, (sample, rules) in samples.items():
                 if sample is not None:
                     self._versions[worker.version] = None
@@ -82,6 +94,20 @@ class Contest:
         if self._versions:
             self.table.notes.append(f"Peers: {', '.join(self._versions)}")
         return self.table
+
+    def _prepare(self, row: str, job: Job, name: str) -> tuple[Worker, Job, Samples] | None:
+        worker = _worker(name, self.options.environments, self.options.threads)
+        if isinstance(worker, str):
+            self._note(f"{name} was not run: {worker}")
+            return None
+        # Peers get float32, their fastest type, but for TensorFlow's 8-bit crops.
+        if name != "floor" and not (name == "tensorflow" and job.to_float):
+            job = job if job.dtype == "float32" else replace(job, dtype="float32", to_float=False)
+        try:
+            return worker, job, worker.prepare(job, self.patience)
+        except (WorkerError, UnavailableError) as reason:
+            self._note(f"{name} failed on {row}: {reason}")
+            return None
 
     def _checker_of(self, job: Job) -> Checker:
         if not self._checker or self._checker.job != job:

@@ -14,6 +14,9 @@ from bench.job import Entry, Job
 from bench.timing import time_once
 from bench.workloads import normal
 
+# Unbound threads can wake on one core, where the one that spins holds up the one that works.
+os.environ.setdefault("OMP_PROC_BIND", "spread")
+
 VERSION = ""
 LINE = 64
 
@@ -38,13 +41,10 @@ def traffic(job: Job) -> tuple[int, int]:
     outputs = math.prod(workload.output_shape)
     if job.direction == "forward":
         return touched, outputs * job.output_type.itemsize
+    read = outputs * size + {"maps": touched, "indices": 4 * outputs, "": 0}[job.backward_reads]
     if job.direction == "boxes":
-        return touched + outputs * size, job.boxes.nbytes
-    if job.operator == "roi_pool" and job.mode in {"", "max"}:
-        winners = 4 * outputs
-    else:
-        winners = touched if job.mode == "max" else 0
-    return outputs * size + winners, size * sum(map(math.prod, workload.map_shapes))
+        return read, job.boxes.nbytes
+    return read, size * sum(map(math.prod, workload.map_shapes))
 
 
 def prepare(job: Job, threads: int) -> dict[str, Entry]:
@@ -55,6 +55,6 @@ def prepare(job: Job, threads: int) -> dict[str, Entry]:
     ways = [
         partial(_move_lines, pointers[0], read, pointers[1], written, pieces, team, streaming)
         for team, streaming in itertools.product({1, threads}, (0, 1))
-        for pieces in (team, team + (read + written) // 64)
+        for pieces in (team, team + (read + written) // 16)
     ]
     return {"floor": Entry(min(ways, key=lambda way: min(map(time_once, [way] * 4))), None)}

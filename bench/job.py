@@ -24,6 +24,24 @@ class Job:
     to_float: bool = False  # 8-bit maps give float32
     seed: int = 0
 
+    @classmethod
+    def of(cls, workload: Workload, direction: str, mode: str = "") -> "Job":
+        """Takes "tapmax" for ONNX's maximum, which is a mode of its own in all but name."""
+        if mode == "tapmax":
+            return cls(workload, direction, "max", "onnx")
+        return cls(workload, direction, mode)
+
+    @property
+    def full_mode(self) -> str:
+        defaults = {"roi_pool": "max", "crop_and_resize": "bilinear"}
+        return self.mode or defaults.get(self.operator, "avg")
+
+    @property
+    def kind(self) -> str:
+        """The operator and its mode, as the peers look them up."""
+        tapmax = (self.operator, self.mode, self.convention) == ("roi_align", "max", "onnx")
+        return f"{self.operator} {'tapmax' if tapmax else self.full_mode}"
+
     @property
     def operator(self) -> str:
         return self.workload.operator
@@ -40,6 +58,13 @@ class Job:
     @property
     def is_normalised(self) -> bool:
         return self.operator == "crop_and_resize" or self.mode == "bilinear"
+
+    @property
+    def backward_reads(self) -> str:
+        """What a backward pass needs of the forward one: "maps", "indices" or nothing."""
+        if self.kind == "roi_pool max":
+            return "indices"
+        return "maps" if self.mode == "max" or self.direction == "boxes" else ""
 
     @property
     def map_type(self) -> np.dtype[Any]:
@@ -83,7 +108,7 @@ class Job:
         """The positional arguments that follow the output size."""
         workload = self.workload
         if self.operator == "crop_and_resize":
-            return (self.mode or "bilinear",)
+            return (self.full_mode,)
         if self.is_normalised:
             return (1.0,)
         scale = workload.scales if self.is_pyramid else workload.scales[0]

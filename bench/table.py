@@ -26,16 +26,23 @@ class Ratio:
         over = [row[column] for column in self.over if column in row]
         return min(over) / row[self.under] if over and row.get(self.under) else None
 
-    def summary(self, rows: dict[str, dict[str, float]]) -> str | None:
-        values = {name: value for name, row in rows.items() if (value := self.of(row))}
+    def values(self, rows: dict[str, dict[str, float]]) -> dict[str, float]:
+        return {name: value for name, row in rows.items() if (value := self.of(row))}
+
+    def verdicts(self, rows: dict[str, dict[str, float]]) -> tuple[str, ...]:
+        """The geometric mean and the worst row, each beside its target; () without a value."""
+        values = self.values(rows)
         if not values:
-            return None
+            return ()
         mean = statistics.geometric_mean(values.values())
-        text = f"{self.title}: geometric mean {figure(mean)}{_verdict(mean, self.mean, 1)}"
         word, bound, sign = ("most", self.most, -1) if self.most else ("least", self.least, 1)
-        worst = min(values, key=lambda name: sign * values[name])
-        verdict = _verdict(values[worst], bound, sign)
-        return f"{text}; {word} {figure(values[worst])} on {worst}{verdict}"
+        name = min(values, key=lambda name: sign * values[name])
+        worst = f"{word} {figure(values[name])} on {name}{_verdict(values[name], bound, sign)}"
+        return figure(mean) + _verdict(mean, self.mean, 1), worst
+
+    def summary(self, rows: dict[str, dict[str, float]]) -> str | None:
+        verdicts = self.verdicts(rows)
+        return f"{self.title}: geometric mean {'; '.join(verdicts)}" if verdicts else None
 
 
 def _verdict(value: float, target: float | None, sign: int) -> str:
@@ -53,6 +60,7 @@ class Table:
     unit: str = "ms"  # how values are shown; they are kept in seconds or bytes
     rows: dict[str, dict[str, float]] = field(default_factory=dict)  # a cell may be absent
     notes: list[str] = field(default_factory=list)
+    summarised: bool = True  # False where the rows are a selection, whose mean would mislead
 
     def markdown(self) -> str:
         columns = list(dict.fromkeys(column for row in self.rows.values() for column in row))
@@ -68,7 +76,7 @@ class Table:
             f"| {' | '.join([name.ljust(widths[0]), *map(str.rjust, rest, widths[1:])])} |"
             for name, *rest in cells
         ]
-        remarks = [*(ratio.summary(self.rows) for ratio in ratios), *self.notes]
+        remarks = [*(ratio.summary(self.rows) for ratio in ratios if self.summarised), *self.notes]
         heading = f"**{self.title}**{self.unit and ', in ' + self.unit}. {self.machine}."
         parts = [heading, "\n".join(grid), "\n".join(f"- {remark}" for remark in remarks)]
         return "\n\n".join(filter(None, parts))

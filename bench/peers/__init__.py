@@ -23,6 +23,7 @@ COLUMNS = {
 ALL = tuple(column for columns in COLUMNS.values() for column in columns)
 # TensorFlow, which takes channels-last alone, is the only peer of its rows and so counts here too.
 GIVEN_NCHW = tuple(column for column in ALL if column not in {"OpenVINO node", "MNN packed"})
+ONNX_KINDS = {"roi_align avg", "roi_align tapmax", "roi_pool max"}
 
 
 @dataclass(frozen=True)
@@ -66,11 +67,3 @@ def by_level(job: Job, prepare: Callable[[Level], Entry], rules: Mapping[str, st
 
     runs = [entry.run for entry in entries.values()]
     return Entry(SelfTimed(lambda: sum(map(time_once, runs))), result, rules)
-
-
-def kind(job: Job) -> str:
-    """The operator and its mode, as the peers look them up. ONNX's maximum is a mode of its own."""
-    mode = job.mode or {"roi_pool": "max", "crop_and_resize": "bilinear"}.get(job.operator, "avg")
-    if (job.operator, mode, job.convention) == ("roi_align", "max", "onnx"):
-        mode = "tapmax"
-    return f"{job.operator} {mode}"

@@ -9,7 +9,7 @@ import numpy as np
 from MNN import expr
 
 from bench.job import Entry, Job
-from bench.peers import Level, by_level, kind
+from bench.peers import Level, by_level
 from bench.workloads import Array
 
 VERSION = f"MNN {metadata.version('mnn')}"
@@ -55,8 +55,10 @@ def _enter(threads: int, level: Level, *, packed: bool) -> Entry:
 
 
 def prepare(job: Job, threads: int) -> dict[str, Entry]:
-    kinds = {"roi_align avg", "roi_align max", "roi_pool max"}
-    if kind(job) not in kinds or job.direction == "boxes":
+    kinds = {"roi_align avg", "roi_pool max"}
+    if job.direction == "forward":  # its backward ended in a segmentation fault
+        kinds.add("roi_align max")
+    if job.kind not in kinds or job.direction == "boxes":
         return {}
     rules = {"convention": "mnn"} if job.operator == "roi_pool" else {}
     expr.lazy_eval(True)

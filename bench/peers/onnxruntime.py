@@ -7,11 +7,10 @@ import onnxruntime
 from onnx import TensorProto, helper
 
 from bench.job import Entry, Job
-from bench.peers import Level, by_level, kind
+from bench.peers import ONNX_KINDS, Level, by_level
 from bench.workloads import aligned_empty
 
 VERSION = f"ONNX Runtime {onnxruntime.__version__}"
-KINDS = {"roi_align avg", "roi_align tapmax", "roi_pool max"}
 
 
 def enter(open_session: Callable[..., Any], threads: int, level: Level) -> Entry:
@@ -26,7 +25,7 @@ def enter(open_session: Callable[..., Any], threads: int, level: Level) -> Entry
         operator, images = "RoiAlign", boxes[:, 0].astype(np.int64)
         feed = {"x": level.features, "boxes": boxes[:, 1:].copy(), "images": images}
         attributes |= {
-            "mode": job.mode or "avg",
+            "mode": job.full_mode,
             "output_height": workload.output,
             "output_width": workload.output,
             "sampling_ratio": workload.sampling_ratio,
@@ -54,6 +53,6 @@ def enter(open_session: Callable[..., Any], threads: int, level: Level) -> Entry
 
 
 def prepare(job: Job, threads: int) -> dict[str, Entry]:
-    if kind(job) not in KINDS or job.direction != "forward":
+    if job.kind not in ONNX_KINDS or job.direction != "forward":
         return {}
     return {"ONNX Runtime": by_level(job, partial(enter, onnxruntime.InferenceSession, threads), {})}

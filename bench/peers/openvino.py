@@ -9,7 +9,7 @@ import openvino
 from openvino import opset15
 
 from bench.job import Entry, Job
-from bench.peers import Level, by_level, kind
+from bench.peers import Level, by_level
 from bench.timing import SelfTimed
 
 VERSION = f"OpenVINO {openvino.__version__.partition('-')[0]}"
@@ -26,12 +26,12 @@ _core = openvino.Core()
 def _node(level: Level, features: Any, boxes: Any) -> Any:
     job, size = level.job, level.job.workload.output
     if job.operator == "roi_pool":
-        return opset15.roi_pooling(features, boxes, [size, size], level.scale, job.mode or "max")
+        return opset15.roi_pooling(features, boxes, [size, size], level.scale, job.full_mode)
     images = level.boxes[:, 0].astype(np.int32)
     shared = (features, boxes, images, size, size, job.workload.sampling_ratio, level.scale)
     if job.operator == "roi_align_rotated":
         return opset15.roi_align_rotated(*shared, clockwise_mode=False)
-    return opset15.roi_align(*shared, job.mode or "avg", "half_pixel_for_nn")
+    return opset15.roi_align(*shared, job.full_mode, "half_pixel_for_nn")
 
 
 def _enter(threads: int, level: Level, *, node_alone: bool) -> Entry:
@@ -49,9 +49,7 @@ def _enter(threads: int, level: Level, *, node_alone: bool) -> Entry:
     }
     model = openvino.Model([_node(level, features, inputs[1])], inputs)
     request = _core.compile_model(model, "CPU", settings).create_infer_request()
-    for number, array in enumerate(arrays):
-        request.set_input_tensor(number, openvino.Tensor(array, shared_memory=True))
-    run = partial(request.infer, share_outputs=True)
+    run = partial(request.infer, arrays, share_inputs=True, share_outputs=True)
     totals = [0.0]
 
     def node_seconds() -> float:
@@ -71,7 +69,7 @@ def _enter(threads: int, level: Level, *, node_alone: bool) -> Entry:
 
 
 def prepare(job: Job, threads: int) -> dict[str, Entry]:
-    if kind(job) not in KINDS or job.direction != "forward":
+    if job.kind not in KINDS or job.direction != "forward":
         return {}
     # OpenVINO's own pyramid node has other rules; here the levels are plain nodes.
     rules = {"convention": "openvino"} if job.mode == "max" or job.operator == "roi_pool" else {}

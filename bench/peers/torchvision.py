@@ -1,7 +1,7 @@
 import torchvision
 
 from bench.job import Entry, Job
-from bench.peers import Level, by_level, kind
+from bench.peers import Level, by_level
 from bench.peers.autograd import enter
 
 VERSION = f"torchvision {torchvision.__version__.partition('+')[0]}"
@@ -9,7 +9,7 @@ VERSION = f"torchvision {torchvision.__version__.partition('+')[0]}"
 
 def prepare(job: Job, _threads: int) -> dict[str, Entry]:
     kinds = {"roi_align avg", "roi_pool max", "ps_roi_align avg", "ps_roi_pool avg"}
-    if kind(job) not in kinds or job.direction == "boxes":
+    if job.kind not in kinds or job.direction == "boxes":
         return {}
 
     def one(level: Level) -> Entry:

@@ -7,7 +7,7 @@ import tvm
 from tvm import te, topi
 
 from bench.job import Entry, Job
-from bench.peers import Level, by_level, kind
+from bench.peers import Level, by_level
 
 VERSION = f"TVM {tvm.__version__}"
 
@@ -20,7 +20,7 @@ def _enter(level: Level) -> Entry:
     if job.operator == "roi_pool":
         output = topi.vision.roi_pool(*shared)
     else:
-        output = topi.vision.roi_align(*shared, job.mode or "avg", workload.sampling_ratio, True)
+        output = topi.vision.roi_align(*shared, job.full_mode, workload.sampling_ratio, True)
     schedule = tvm.s_tir.Schedule(te.create_prim_func([*inputs, output]))
     for block in schedule.get_child_blocks(schedule.get_sblock("root")):
         schedule.parallel(schedule.fuse(*schedule.get_loops(block)[:2]))
@@ -33,7 +33,7 @@ def _enter(level: Level) -> Entry:
 
 def prepare(job: Job, _threads: int) -> dict[str, Entry]:
     kinds = {"roi_align avg", "roi_align max", "roi_pool max"}
-    if kind(job) not in kinds or job.direction != "forward":
+    if job.kind not in kinds or job.direction != "forward":
         return {}
     rules = {"half_pixel": "none"} if job.operator == "roi_align" else {"convention": "tvm"}
     return {"TVM": by_level(job, _enter, rules)}
