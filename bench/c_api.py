@@ -112,7 +112,11 @@ def entry(operands: Operands, threads: int) -> Entry:
     )
     struct.quant_scale, struct.zero_point = EIGHT_BIT.get(job.dtype, (0, 0))
     context = Context(ctypes.sizeof(Context), threads=threads)
-    call = (PASSES.index(job.direction), _parameters(operands), *map(ctypes.byref, (struct, context)))
+    call = (
+        PASSES.index(job.direction),
+        _parameters(operands),
+        *map(ctypes.byref, (struct, context)),
+    )
     size = c_size_t()
     _succeed(_library().roikit_workspace_size(*call, ctypes.byref(size)))
     arrays["workspace"] = [np.empty(size.value, np.uint8)]

@@ -45,7 +45,9 @@ class Checker:
         ties = job.direction == "backward" and job.mode == "max" and "align" in job.operator
         if wrong <= (16 + expected.size // 1000 if ties and np.isfinite(sample).all() else 0):
             return None
-        return f"{wrong} of {sample.size} values are off, by up to {abs(sample - expected).max():.3g}"
+        return (
+            f"{wrong} of {sample.size} values are off, by up to {abs(sample - expected).max():.3g}"
+        )
 
     def _compute(self, rules: Mapping[str, str]) -> Array:
         job = self.job

@@ -53,7 +53,7 @@ class Contest:
         self._checker: Checker | None = None
 
     def picked(self, rows: Mapping[str, Job]) -> Iterator[tuple[str, Job]]:
-        """The rows that were asked for. Each job is a copy, so its arrays go when its row is done."""
+        """The rows that were asked for. Each job is a copy, whose arrays go with its row."""
         for row, job in rows.items():
             if self.options.wants(row):
                 yield row, replace(job, seed=self.options.seed)

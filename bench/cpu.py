@@ -33,7 +33,11 @@ def in_both_layouts(rows: Mapping[str, Job]) -> dict[str, Job]:
 
 
 def beside_peers(
-    table: Table, rows: Mapping[str, Job], options: Options, peers: Collection[str] = COLUMNS, layouts: Collection[str] = PLAIN
+    table: Table,
+    rows: Mapping[str, Job],
+    options: Options,
+    peers: Collection[str] = COLUMNS,
+    layouts: Collection[str] = PLAIN,
 ) -> Table:
     contest = Contest(table, options)
     for row, job in contest.picked(rows):

@@ -31,7 +31,9 @@ def _compile() -> ctypes.CDLL:
 
 
 _move_lines = _compile().move_lines
-_move_lines.argtypes = [ctypes.c_void_p, ctypes.c_size_t] * 2 + [ctypes.c_size_t] + [ctypes.c_int] * 2
+_move_lines.argtypes = (
+    [ctypes.c_void_p, ctypes.c_size_t] * 2 + [ctypes.c_size_t] + [ctypes.c_int] * 2
+)
 
 
 def traffic(job: Job) -> tuple[int, int]:

@@ -50,7 +50,9 @@ def _peak_bytes(job: Job, layout: str, threads: int) -> int:
 
 
 def tables(options: Options) -> Iterator[Table]:
-    ratios = [Ratio(f"{size} / usual", [size], "usual", most=10) for size in ("10x boxes", "10x pixels")]
+    ratios = [
+        Ratio(f"{size} / usual", [size], "usual", most=10) for size in ("10x boxes", "10x pixels")
+    ]
     contest = Contest(new_table("growth-time", "Time as the job grows", options, ratios), options)
     title = "Peak memory of a call as the job grows, its result included"
     memory = new_table("growth-memory", title, options, ratios, "MB")

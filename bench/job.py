@@ -69,7 +69,7 @@ class Job:
     @property
     def map_type(self) -> np.dtype[Any]:
         if self.dtype == "bfloat16":
-            import ml_dtypes  # noqa: PLC0415  (the peers' environments lack it)
+            import ml_dtypes  # here, because the peers' environments lack it
 
             return np.dtype(ml_dtypes.bfloat16)
         return np.dtype(self.dtype)

@@ -62,7 +62,9 @@ def fill(page: Path, tables: dict[str, Table]) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m bench.report", description=__doc__)
-    parser.add_argument("files", nargs="*", type=Path, help="results of other runs, merged in first")
+    parser.add_argument(
+        "files", nargs="*", type=Path, help="results of other runs, merged in first"
+    )
     for path in parser.parse_args().files:
         results.merge(results.PUBLISHED, results.load(path).values())
     tables = results.load(results.PUBLISHED)

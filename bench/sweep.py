@@ -160,6 +160,8 @@ def tables(options: Options) -> Iterator[Table]:
     table.summarised = False
     yield _worst(table, rows, "fastest peer", LOSS_SECONDS)
     title = "The sweep's worst rows against the floor"
-    yield _worst(replace(table, name="sweep-floor", title=title, notes=[]), rows, "floor", LOSS_SECONDS)
+    yield _worst(
+        replace(table, name="sweep-floor", title=title, notes=[]), rows, "floor", LOSS_SECONDS
+    )
     if faults:
         raise WrongResultError("\n".join(faults))

@@ -55,4 +55,6 @@ def enter(open_session: Callable[..., Any], threads: int, level: Level) -> Entry
 def prepare(job: Job, threads: int) -> dict[str, Entry]:
     if job.kind not in ONNX_KINDS or job.direction != "forward":
         return {}
-    return {"ONNX Runtime": by_level(job, partial(enter, onnxruntime.InferenceSession, threads), {})}
+    return {
+        "ONNX Runtime": by_level(job, partial(enter, onnxruntime.InferenceSession, threads), {})
+    }
