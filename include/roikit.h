@@ -278,7 +278,10 @@ typedef enum roikit_pass {
     ROIKIT_BACKWARD,
     /* Reads maps, and patches as ROIKIT_BACKWARD does. Overwrites box_grads. For unrotated average
      * RoIAlign, crop and resize, bilinear RoIPool and precise pooling. */
-    ROIKIT_BOX_BACKWARD
+    ROIKIT_BOX_BACKWARD,
+    /* Max RoIAlign only; the derivative of its ROIKIT_BACKWARD. Reads maps to find each bin's
+     * largest sample, and writes to patches that same sample of map_grads. */
+    ROIKIT_TANGENT
 } roikit_pass;
 
 /* Maps, patches and map_grads share one type: a float type or, forward only, an 8-bit one. 8-bit
@@ -312,6 +315,9 @@ typedef struct roikit_operands {
      */
     double quant_scale;
     int32_t zero_point;
+    /* NULL, or [K] of any type: the position of each box's map, in place of the pyramid's rule. Any
+     * value that names no map gives zeros. */
+    const roikit_tensor *box_levels;
 } roikit_operands;
 
 /* ---- Context ---- */
@@ -365,7 +371,8 @@ ROIKIT_API roikit_status roikit_workspace_size(roikit_pass pass, const roikit_op
 ROIKIT_API const char *roikit_version(void);
 
 /* The default number of CPU threads. It starts as ROIKIT_NUM_THREADS or, without that variable,
- * what the affinity mask and the container's CPU quota allow. Setting 0 restores that. */
+ * what the affinity mask and the container's CPU quota allow. Setting 0 restores that. While the
+ * variable is in force and is no valid count, this gives 0 and CPU calls fail. */
 ROIKIT_API int roikit_get_num_threads(void);
 ROIKIT_API roikit_status roikit_set_num_threads(int threads);
 

@@ -96,7 +96,7 @@ static bool check_call(roikit_pass pass, const roikit_op *op, const roikit_opera
                        const roikit_context *context, bool has_data, checked_call *call,
                        roikit_status *status) {
     memset(call, 0, sizeof *call);
-    if (op == NULL || given == NULL || (unsigned)pass > ROIKIT_BOX_BACKWARD) {
+    if (op == NULL || given == NULL || (unsigned)pass > ROIKIT_TANGENT) {
         rk_fail(status, ROIKIT_BAD_VALUE, "op or operands is NULL, or the pass is unknown");
         return false;
     }
@@ -116,6 +116,7 @@ static bool check_call(roikit_pass pass, const roikit_op *op, const roikit_opera
     rk_job *job = &call->job;
     job->pass = pass;
     job->levels = operands.levels;
+    job->has_box_levels = operands.box_levels != NULL;
     job->is_float64 = operands.patches != NULL && operands.patches->dtype == ROIKIT_FLOAT64;
     rk_memory memory;
     memory.has_data = has_data;

@@ -96,16 +96,16 @@ static bool same_size(const rk_view *a, const rk_view *b) {
 static bool read_maps(const reader *in) {
     rk_job *job = in->job;
     bool is_backward = job->pass == ROIKIT_BACKWARD;
+    bool has_grads = is_backward || job->pass == ROIKIT_TANGENT;
     job->reads_maps =
         !is_backward || (job->rules.sampling == RK_GRID && job->rules.reduce != RK_AVG);
-    const rk_view *model = rk_job_levels(job);
-    if ((is_backward &&
-         !read_levels(in, in->operands->map_grads, "map_grads", true, job->map_grads, model)) ||
-        (job->reads_maps &&
-         !read_levels(in, in->operands->maps, "maps", false, job->maps, model))) {
+    if ((job->reads_maps &&
+         !read_levels(in, in->operands->maps, "maps", false, job->maps, job->maps)) ||
+        (has_grads && !read_levels(in, in->operands->map_grads, "map_grads", is_backward,
+                                   job->map_grads, job->reads_maps ? job->maps : job->map_grads))) {
         return false;
     }
-    for (int level = 0; is_backward && job->reads_maps && level < job->levels; level++) {
+    for (int level = 0; has_grads && job->reads_maps && level < job->levels; level++) {
         if (!same_size(&job->maps[level], &job->map_grads[level])) {
             return rk_fail(in->status, ROIKIT_BAD_VALUE,
                            "maps: level %d differs in shape from its gradient", level);
@@ -132,7 +132,7 @@ static bool read_patches(const reader *in) {
     rk_job *job = in->job;
     const rk_view *map = rk_job_levels(job);
     rk_view *patches = &job->patches;
-    if (!read_view(in, in->operands->patches, "patches", job->pass == ROIKIT_FORWARD, patches) ||
+    if (!read_view(in, in->operands->patches, "patches", rk_writes_patches(job), patches) ||
         !check_output_size(in)) {
         return false;
     }
@@ -202,21 +202,21 @@ static bool read_table(const reader *in, const roikit_tensor *tensor, const char
     return check_rows(in, name, rows);
 }
 
-static bool read_box_images(const reader *in) {
-    const roikit_tensor *images = in->operands->box_images;
-    if (!rk_add_tensor(in->memory, images, "box_images", false, in->status)) {
+static bool read_column(const reader *in, const roikit_tensor *column, const char *name,
+                        rk_list *list) {
+    if (!rk_add_tensor(in->memory, column, name, false, in->status)) {
         return false;
     }
-    if (images->ndim != 1) {
-        return rk_fail(in->status, ROIKIT_BAD_VALUE, "box_images: has %d axes, where 1 is needed",
-                       (int)images->ndim);
+    if (column->ndim != 1) {
+        return rk_fail(in->status, ROIKIT_BAD_VALUE, "%s: has %d axes, where 1 is needed", name,
+                       (int)column->ndim);
     }
-    in->job->box_images = (rk_list){.data = images->data,
-                                    .byte_offset = images->byte_offset,
-                                    .dtype = images->dtype,
-                                    .columns = 1,
-                                    .row_stride = images->shape[0] > 1 ? images->strides[0] : 0};
-    return check_rows(in, "box_images", images->shape[0]);
+    *list = (rk_list){.data = column->data,
+                      .byte_offset = column->byte_offset,
+                      .dtype = column->dtype,
+                      .columns = 1,
+                      .row_stride = column->shape[0] > 1 ? column->strides[0] : 0};
+    return check_rows(in, name, column->shape[0]);
 }
 
 static bool read_boxes(const reader *in) {
@@ -228,9 +228,10 @@ static bool read_boxes(const reader *in) {
     bool has_index = job->boxes.columns > coordinates;
     job->boxes.columns = coordinates;
     if (in->operands->box_images != NULL) {
-        return has_index ? rk_fail(in->status, ROIKIT_BAD_VALUE,
-                                   "boxes: rows hold an image index, but box_images is given too")
-                         : read_box_images(in);
+        return has_index
+                   ? rk_fail(in->status, ROIKIT_BAD_VALUE,
+                             "boxes: rows hold an image index, but box_images is given too")
+                   : read_column(in, in->operands->box_images, "box_images", &job->box_images);
     }
     if (has_index) {
         job->box_images = job->boxes;
@@ -282,5 +283,7 @@ bool rk_read_operands(const roikit_operands *operands, rk_memory *memory, rk_job
     }
     const reader in = {operands, memory, job, status};
     return read_maps(&in) && read_patches(&in) && read_indices(&in) && read_boxes(&in) &&
+           (!job->has_box_levels ||
+            read_column(&in, operands->box_levels, "box_levels", &job->box_levels)) &&
            (job->pass != ROIKIT_BOX_BACKWARD || read_box_grads(&in)) && read_quantization(&in);
 }

@@ -100,6 +100,9 @@ static bool read_crop(const roikit_crop_params *crop, rk_job *job, roikit_status
                             .y_first = crop->y_first != 0,
                             .pin_last = crop->pin_last != 0};
     job->fill = crop->fill;
+    if (job->levels > 1) {
+        return rk_fail(status, ROIKIT_BAD_VALUE, "maps: a crop takes one map");
+    }
     return rk_read_pyramid(&one_map, unit_scale, job, status);
 }
 
@@ -150,6 +153,9 @@ bool rk_read_options(const roikit_params *params, rk_job *job, roikit_status *st
         return false;
     }
     const rk_rules *rules = &job->rules;
+    if (job->pass == ROIKIT_TANGENT && (rules->sampling != RK_GRID || rules->reduce == RK_AVG)) {
+        return rk_fail(status, ROIKIT_BAD_VALUE, "pass: only max RoIAlign has a tangent pass");
+    }
     if (job->pass == ROIKIT_BOX_BACKWARD &&
         (rules->sampling == RK_RANGE || rules->reduce != RK_AVG || rules->rotated ||
          rules->position_sensitive)) {

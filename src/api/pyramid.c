@@ -64,7 +64,8 @@ bool rk_read_pyramid(const roikit_pyramid *pyramid, const double axis_scale[RK_A
     for (int level = 0; level < RK_MAX_LEVELS; level++) {
         job->threshold[level] = INFINITY;
     }
-    if (job->levels > 1 && !check_rule(pyramid, job, status)) {
+    bool has_rule = job->levels > 1 && !job->has_box_levels;
+    if (has_rule && !check_rule(pyramid, job, status)) {
         return false;
     }
     for (int level = 0; level < job->levels; level++) {
@@ -80,8 +81,8 @@ bool rk_read_pyramid(const roikit_pyramid *pyramid, const double axis_scale[RK_A
     }
     job->rules.drop_empty = pyramid->drop_empty && job->rules.dims == 2;
     int first = 0;
-    int last = job->levels - 1;
-    if (last > 0 && pyramid->levels_from_scales) {
+    int last = has_rule ? job->levels - 1 : 0;
+    if (has_rule && pyramid->levels_from_scales) {
         first = level_of_scale(pyramid->scale[0]);
         last = level_of_scale(pyramid->scale[last]);
     }

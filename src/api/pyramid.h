@@ -4,7 +4,7 @@
 
 #include "core/job.h"
 
-/* Sets the job's scales, thresholds and drop_empty. Needs its levels, is_float64 and rules. */
+/* Sets the job's scales, thresholds and drop_empty. Needs its rules. */
 bool rk_read_pyramid(const roikit_pyramid *pyramid, const double axis_scale[RK_AXES], rk_job *job,
                      roikit_status *status);
 

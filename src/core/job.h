@@ -50,12 +50,13 @@ typedef struct {
     double quant_scale;              /* 1 for float maps */
     int zero_point;                  /* 0 for float maps */
     bool is_float64;
-    bool reads_maps, has_indices;
+    bool reads_maps, has_indices, has_box_levels;
     rk_view maps[RK_MAX_LEVELS];      /* if reads_maps */
-    rk_view map_grads[RK_MAX_LEVELS]; /* ROIKIT_BACKWARD */
+    rk_view map_grads[RK_MAX_LEVELS]; /* ROIKIT_BACKWARD and ROIKIT_TANGENT */
     rk_view patches;
     rk_view indices;    /* if has_indices */
     rk_list boxes;      /* the coordinates alone */
+    rk_list box_levels; /* one column, for rk_level_named; absent if the thresholds decide */
     rk_list box_images; /* one column; absent if every box is on image 0 */
     /* ROIKIT_BOX_BACKWARD: the coordinates, then the index column if there is one to clear. */
     rk_list box_grads;
@@ -64,6 +65,10 @@ typedef struct {
 /* The views that give the maps' shapes in any pass. */
 static inline const rk_view *rk_job_levels(const rk_job *job) {
     return job->pass == ROIKIT_BACKWARD ? job->map_grads : job->maps;
+}
+
+static inline bool rk_writes_patches(const rk_job *job) {
+    return job->pass == ROIKIT_FORWARD || job->pass == ROIKIT_TANGENT;
 }
 
 static inline int rk_dtype_size(roikit_dtype dtype) {

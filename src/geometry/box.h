@@ -29,9 +29,13 @@ typedef float rk_number;
 typedef double rk_number;
 #endif
 
+RK_INLINE bool rk_is_index(rk_number index, int count) {
+    return index >= 0 && index < (rk_number)count && (rk_number)(int)index == index;
+}
+
 /* The image that `index` names, or RK_END_OF_LIST, or RK_BAD_IMAGE. */
 RK_INLINE int rk_image_of(rk_rules rules, rk_number index, int images) {
-    if (index >= 0 && index < (rk_number)images && (rk_number)(int)index == index) {
+    if (rk_is_index(index, images)) {
         return (int)index;
     }
     return rules.ends_at_minus_one && index == -1 ? RK_END_OF_LIST : RK_BAD_IMAGE;
@@ -71,6 +75,11 @@ RK_INLINE int rk_level_of(rk_rules rules, rk_box box, rk_thresholds thresholds, 
         level += area >= thresholds.area[i];
     }
     return area < 0 || (area == 0 && rules.drop_empty) || level >= levels ? RK_NO_LEVEL : level;
+}
+
+/* The same, where the caller names the map. */
+RK_INLINE int rk_level_named(rk_number level, int levels) {
+    return rk_is_index(level, levels) ? (int)level : RK_NO_LEVEL;
 }
 
 /* False for NaN too. */

@@ -1,0 +1,131 @@
+/* Element types: a vector of rk_real from and to memory. Int32 indices keep their value, as
+ * rk_lane_int in the place of each rk_real. */
+#ifndef RK_CPU_KERNELS_ELEMENTS_H
+#define RK_CPU_KERNELS_ELEMENTS_H
+
+#include RK_SIMD
+#include "core/job.h"
+
+/* An 8-bit element q loads as (q - zero_point) * gain, and a value stores as value + zero_point. */
+typedef struct {
+    int zero_point;
+    rk_real gain;
+} quantization;
+
+/* RK_FOR_DTYPE calls an inline function with the type as a constant, its first argument. */
+#if defined(RK_FLOAT64)
+
+#define RK_REAL_DTYPE ROIKIT_FLOAT64
+#define RK_FOR_DTYPE(dtype, function, ...)                                                         \
+    ((dtype) == ROIKIT_INT32 ? function(ROIKIT_INT32, __VA_ARGS__)                                 \
+                             : function(ROIKIT_FLOAT64, __VA_ARGS__))
+
+typedef int32_t narrow_indices __attribute__((vector_size(RK_LANES * 4)));
+
+RK_INLINE vreal load_vector(roikit_dtype dtype, const void *from, quantization quant) {
+    (void)quant;
+    if (dtype == ROIKIT_INT32) {
+        narrow_indices indices;
+        memcpy(&indices, from, sizeof indices);
+        return (vreal) __builtin_convertvector(indices, vint);
+    }
+    return vload(from);
+}
+
+RK_INLINE vreal pack_vector(roikit_dtype dtype, vreal value, quantization quant) {
+    (void)quant;
+    if (dtype == ROIKIT_INT32) {
+        narrow_indices indices = __builtin_convertvector((vint)value, narrow_indices);
+        memcpy(&value, &indices, sizeof indices);
+    }
+    return value;
+}
+
+#else
+
+#define RK_REAL_DTYPE ROIKIT_FLOAT32
+#define RK_FOR_DTYPE(dtype, function, ...)                                                         \
+    ((dtype) == ROIKIT_FLOAT32 || (dtype) == ROIKIT_INT32 ? function(ROIKIT_FLOAT32, __VA_ARGS__)  \
+     : (dtype) == ROIKIT_FLOAT16                          ? function(ROIKIT_FLOAT16, __VA_ARGS__)  \
+     : (dtype) == ROIKIT_BFLOAT16                         ? function(ROIKIT_BFLOAT16, __VA_ARGS__) \
+     : (dtype) == ROIKIT_UINT8                            ? function(ROIKIT_UINT8, __VA_ARGS__)    \
+                                                          : function(ROIKIT_INT8, __VA_ARGS__))
+
+RK_INLINE vreal load_vector(roikit_dtype dtype, const void *from, quantization quant) {
+    switch (dtype) {
+    case ROIKIT_FLOAT16:
+        return vload_f16(from);
+    case ROIKIT_BFLOAT16:
+        return (vreal)((vbits)vload_u16(from) << 16);
+    case ROIKIT_UINT8:
+        return __builtin_convertvector(vload_u8(from) - quant.zero_point, vreal) * quant.gain;
+    case ROIKIT_INT8:
+        return __builtin_convertvector(vload_i8(from) - quant.zero_point, vreal) * quant.gain;
+    default:
+        return vload(from);
+    }
+}
+
+/* Rounds to nearest even. A NaN stays one: it came from a bfloat16 or from arithmetic, so its low
+ * bits are clear. */
+RK_INLINE vreal pack_bfloat16(vreal value) {
+    vbits bits = (vbits)value;
+    return vpack_u16((vint)((bits + 0x7fff + ((bits >> 16) & 1)) >> 16));
+}
+
+/* Adding 1.5 * 2^23 rounds to nearest even, and leaves the integer in the last bits. */
+RK_INLINE vreal pack_8_bit(vreal value, int zero_point, int lowest) {
+    value = vmax(value, vsplat((rk_real)(lowest - zero_point)));
+    value = -vmax(-value, vsplat((rk_real)(zero_point - lowest - 255)));
+    return vpack_u8(((vint)(value + 0x1.8p23f) + zero_point) & 0xff);
+}
+
+/* The elements are the first bytes of the result. */
+RK_INLINE vreal pack_vector(roikit_dtype dtype, vreal value, quantization quant) {
+    switch (dtype) {
+    case ROIKIT_FLOAT16:
+        return vpack_f16(value);
+    case ROIKIT_BFLOAT16:
+        return pack_bfloat16(value);
+    case ROIKIT_UINT8:
+        return pack_8_bit(value, quant.zero_point, 0);
+    case ROIKIT_INT8:
+        return pack_8_bit(value, quant.zero_point, INT8_MIN);
+    default:
+        return value;
+    }
+}
+
+#endif
+
+/* The first `lanes` elements, from 1 to RK_LANES. No other memory is touched. */
+RK_INLINE vreal load_lanes(roikit_dtype dtype, const void *from, int lanes, quantization quant) {
+    if (lanes == RK_LANES) {
+        return load_vector(dtype, from, quant);
+    }
+    vreal raw = vload_bytes(from, (size_t)lanes * (size_t)rk_dtype_size(dtype));
+    return load_vector(dtype, &raw, quant);
+}
+
+RK_INLINE void store_lanes(roikit_dtype dtype, void *to, vreal value, int lanes,
+                           quantization quant) {
+    vreal packed = pack_vector(dtype, value, quant);
+    size_t bytes = (size_t)lanes * (size_t)rk_dtype_size(dtype);
+    if (lanes == RK_LANES) {
+        memcpy(to, &packed, bytes);
+    } else {
+        vstore_bytes(to, packed, bytes);
+    }
+}
+
+RK_INLINE vreal load_reals(const rk_real *from, int lanes) {
+    return load_lanes(RK_REAL_DTYPE, from, lanes, (quantization){0});
+}
+
+RK_INLINE void store_reals(rk_real *to, vreal value, int lanes) {
+    store_lanes(RK_REAL_DTYPE, to, value, lanes, (quantization){0});
+}
+
+RK_INLINE int whole_vectors(int count) { return (count + RK_LANES - 1) / RK_LANES * RK_LANES; }
+
+#endif

@@ -1,0 +1,110 @@
+/* How kernels find pixels, and how load and store find the caller's elements. */
+#ifndef RK_CPU_KERNELS_PIXELS_H
+#define RK_CPU_KERNELS_PIXELS_H
+
+#include <limits.h>
+
+#include "cpu/kernels/elements.h"
+
+/* A box of pixels, or of bins. */
+typedef struct {
+    rk_span along[RK_AXES];
+} block;
+
+RK_INLINE int length_of(rk_span span) { return span.end - span.first; }
+
+RK_INLINE bool block_is_empty(const block *part) {
+    return rk_is_empty(part->along[RK_X]) || rk_is_empty(part->along[RK_Y]) ||
+           rk_is_empty(part->along[RK_Z]);
+}
+
+RK_INLINE block block_overlap(const block *a, const block *b) {
+    return (block){{rk_overlap(a->along[RK_X], b->along[RK_X]),
+                    rk_overlap(a->along[RK_Y], b->along[RK_Y]),
+                    rk_overlap(a->along[RK_Z], b->along[RK_Z])}};
+}
+
+RK_INLINE block block_of_size(const int size[RK_AXES]) {
+    return (block){{{0, size[RK_X]}, {0, size[RK_Y]}, {0, size[RK_Z]}}};
+}
+
+/* Pixels whose channels are contiguous: the caller's memory in place, a slab or a tile. Along y
+ * and z they may wrap around once. In a narrow plan each channel may instead be a plane. */
+typedef struct {
+    char *data; /* the pixel at `origin` */
+    roikit_dtype dtype;
+    int origin[RK_AXES];
+    int wrap[RK_AXES];
+    ptrdiff_t stride[RK_AXES], plane_stride; /* bytes */
+} pixels;
+
+RK_INLINE ptrdiff_t pixel_offset(const pixels *at, int axis, int index) {
+    int slot = index - at->origin[axis];
+    return (axis != RK_X && slot >= at->wrap[axis] ? slot - at->wrap[axis] : slot) *
+           at->stride[axis];
+}
+
+RK_INLINE void *pixel_at(const pixels *at, int x, int y, int z) {
+    return at->data + pixel_offset(at, RK_X, x) + pixel_offset(at, RK_Y, y) +
+           pixel_offset(at, RK_Z, z);
+}
+
+/* A block held densely in scratch memory, `pitch` reals to a pixel. */
+RK_INLINE pixels dense_pixels(rk_real *memory, const block *part, int pitch) {
+    pixels at = {(char *)memory, RK_REAL_DTYPE, {0}, {INT_MAX, INT_MAX, INT_MAX}, {0}, 0};
+    at.plane_stride = pitch * (ptrdiff_t)sizeof(rk_real);
+    for (int axis = 0; axis < RK_AXES; axis++) {
+        at.origin[axis] = part->along[axis].first;
+        at.stride[axis] = at.plane_stride;
+        at.plane_stride *= length_of(part->along[axis]);
+    }
+    return at;
+}
+
+/* Some channels of one image or patch in the caller's memory: first, first + step, and so on. */
+typedef struct {
+    const rk_view *view;
+    int image;
+    int first, step, count;
+    quantization quant;
+} slice;
+
+/* The element of the slice's i-th channel. */
+RK_INLINE char *element_at(const slice *part, int i, int x, int y, int z) {
+    const rk_view *view = part->view;
+    int64_t offset = part->image * view->image_stride +
+                     rk_channel_offset(view, part->first + i * part->step) +
+                     x * view->stride[RK_X] + y * view->stride[RK_Y] + z * view->stride[RK_Z];
+    return (char *)view->data + (view->byte_offset + offset * rk_dtype_size(view->dtype));
+}
+
+/* How many of the slice's channels, from the i-th, are neighbours in memory. */
+RK_INLINE int contiguous_channels(const slice *part, int i) {
+    const rk_view *view = part->view;
+    if (part->step != 1 || (view->block == 1 ? view->block_stride : view->lane_stride) != 1) {
+        return 1;
+    }
+    int left = part->count - i;
+    return view->block == 1 ? left : rk_min(left, view->block - (part->first + i) % view->block);
+}
+
+RK_INLINE pixels pixels_in_place(const slice *part) {
+    const rk_view *view = part->view;
+    int size = rk_dtype_size(view->dtype);
+    return (pixels){element_at(part, 0, 0, 0, 0),
+                    view->dtype,
+                    {0},
+                    {INT_MAX, INT_MAX, INT_MAX},
+                    {(ptrdiff_t)view->stride[RK_X] * size, (ptrdiff_t)view->stride[RK_Y] * size,
+                     (ptrdiff_t)view->stride[RK_Z] * size},
+                    (ptrdiff_t)view->block_stride * size};
+}
+
+/* Neighbouring pixels along x, or on through whole rows, on both sides of a load or a store. */
+typedef struct {
+    int x, y, z, length;
+    rk_real *reals;
+    int pitch;
+} pixel_run;
+
+#endif

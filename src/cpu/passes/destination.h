@@ -1,0 +1,70 @@
+/* Where a kernel puts a tile of a patch, and how it gets from there into the output. */
+#ifndef RK_CPU_PASSES_DESTINATION_H
+#define RK_CPU_PASSES_DESTINATION_H
+
+#include "cpu/passes/transfer.h"
+
+typedef enum {
+    IN_PLACE, /* the kernel writes to the output, or to sums that are stored later */
+    BY_ROW,   /* each row is stored while it is in L1, and the next takes its place */
+    BY_TILE
+} delivery;
+
+typedef struct {
+    pixels at;
+    write_mode mode;
+    delivery how;
+    slice patch;
+    block bins;
+} destination;
+
+/* Whether every vector that a kernel writes in place starts on a multiple of its size. */
+RK_INLINE bool is_aligned(const plan *p, const pixels *at) {
+    ptrdiff_t steps = at->stride[RK_Y] | at->stride[RK_Z] | (p->is_narrow ? 0 : at->stride[RK_X]) |
+                      (p->planes > 1 ? at->plane_stride : 0);
+    return ((uintptr_t)at->data | (uintptr_t)steps) % RK_VECTOR_BYTES == 0;
+}
+
+/* The fastest delivery, but none before `earliest`. */
+RK_INLINE destination destination_for(const worker *w, slice patch, const block *bins,
+                                      rk_real *tile, delivery earliest) {
+    const plan *p = w->plan;
+    destination to = {.how = BY_TILE, .patch = patch, .bins = *bins};
+    if (earliest == IN_PLACE && can_read_in_place(p, patch.view, false)) {
+        to.at = pixels_in_place(&patch);
+        if (!p->streams || is_aligned(p, &to.at)) {
+            to.mode = p->streams ? STREAM : OVERWRITE;
+            to.how = IN_PLACE;
+            return to;
+        }
+    }
+    to.at = dense_pixels(tile, bins, p->pitch);
+    int row_length = length_of(bins->along[RK_X]) * p->pitch * p->planes;
+    if (earliest != BY_TILE && can_read_in_place(p, patch.view, true) && row_length >= 512) {
+        to.how = BY_ROW;
+        to.at.plane_stride = to.at.stride[RK_Y];
+        to.at.stride[RK_Y] = to.at.stride[RK_Z] = 0;
+    }
+    return to;
+}
+
+RK_INLINE void row_is_done(const worker *w, const destination *to, int y, int z) {
+    if (to->how == BY_ROW) {
+        block row = {{to->bins.along[RK_X], {y, y + 1}, {z, z + 1}}};
+        transfer(w, STORE, &to->patch, &row, &to->at);
+    }
+}
+
+RK_INLINE void tile_is_done(const worker *w, const destination *to) {
+    if (to->how == BY_TILE) {
+        transfer(w, STORE, &to->patch, &to->bins, &to->at);
+    }
+}
+
+/* Needs BY_TILE. */
+static void fill_tile(const worker *w, const destination *to, vreal value) {
+    ptrdiff_t bytes = to->at.plane_stride * w->plan->planes;
+    fill_reals((rk_real *)to->at.data, (int)(bytes / (ptrdiff_t)sizeof(rk_real)), value, OVERWRITE);
+}
+
+#endif

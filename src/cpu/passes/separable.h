@@ -1,0 +1,214 @@
+/* Applying three tables, one for each axis: the weighted sum, forward and backward alike. */
+#ifndef RK_CPU_PASSES_SEPARABLE_H
+#define RK_CPU_PASSES_SEPARABLE_H
+
+#include "cpu/passes/destination.h"
+#include "cpu/passes/slab.h"
+
+/* From this many bytes in a pixel, the kernel's two passes take turns. */
+enum { WIDE_PIXEL_BYTES = 512 };
+
+/* The column that holds a tap's source. */
+RK_INLINE int column_of(const row_recipe *recipe, const table *x, int tap) {
+    return recipe->source != NULL ? tap : x->source[tap] - x->sources.first;
+}
+
+/* Makes the slots a ring, just long enough to keep each column until its last use. */
+static void take_turns(worker *w, const table *x, row_recipe *recipe) {
+    int needed = 0;
+    int kept = 1;
+    for (int i = 0; i < recipe->results; i++) {
+        if (x->first[i + 1] > x->first[i]) {
+            needed = rk_max(needed, column_of(recipe, x, x->first[i + 1] - 1) + 1);
+            kept = rk_max(kept, needed - column_of(recipe, x, x->first[i]));
+        }
+        w->needs[i] = needed;
+    }
+    recipe->needs = w->needs;
+    recipe->slot_mask = kept > 1 ? (int)(UINT_MAX >> __builtin_clz((unsigned)kept - 1)) : 0;
+    /* Slots a multiple of 4 KB apart would evict each other. */
+    recipe->slot_pitch += CACHE_LINE / sizeof(rk_real);
+}
+
+static void list_terms(worker *w, const table *x, row_recipe *recipe) {
+    bool is_mostly_empty = taps_in(x) < recipe->results;
+    int few = x->longest <= FEW_TERMS && !is_mostly_empty ? x->longest : MANY_TERMS;
+    ptrdiff_t slot_bytes = recipe->slot_pitch * (ptrdiff_t)sizeof(rk_real);
+    ptrdiff_t zeros = (char *)w->zeros - (char *)w->slots;
+    ptrdiff_t *offset = w->column_offset;
+    rk_real *weight = w->column_weight;
+    const table taps = *x;
+    const row_recipe columns = *recipe;
+    for (int i = 0; few != MANY_TERMS && i < columns.results; i++) {
+        int last = rk_max(taps.first[i + 1] - 1, 0);
+        for (int j = 0; j < few; j++) {
+            int tap = rk_min(taps.first[i] + j, last);
+            int is_real = taps.first[i] + j < taps.first[i + 1];
+            ptrdiff_t slot = (column_of(&columns, &taps, tap) & columns.slot_mask) * slot_bytes;
+            *offset++ = zeros + is_real * (slot - zeros);
+            *weight++ = (rk_real)is_real * taps.weight[tap];
+        }
+    }
+    for (int tap = 0; few == MANY_TERMS && tap < taps_in(&taps); tap++) {
+        offset[tap] = (column_of(&columns, &taps, tap) & columns.slot_mask) * slot_bytes;
+    }
+    recipe->few = few;
+    recipe->first_term = x->first;
+    recipe->offset = w->column_offset;
+    recipe->weight = few != MANY_TERMS ? w->column_weight : x->weight;
+}
+
+/* Narrow pixels: lane l of a row is channel l % length of result l / length. */
+static void list_lanes(worker *w, const table *x, row_recipe *recipe) {
+    int length = recipe->length;
+    lane_group *group = w->groups;
+    lane_taps *taps = w->lanes;
+    for (int result = 0, channel = 0; result < recipe->results; group++) {
+        int end = rk_min(result + (channel + RK_LANES + length - 1) / length, recipe->results);
+        rk_span columns = {INT_MAX, 0};
+        int count = 0;
+        for (int i = result; i < end; i++) {
+            if (x->first[i + 1] > x->first[i]) {
+                count = rk_max(count, x->first[i + 1] - x->first[i]);
+                columns.first = rk_min(columns.first, column_of(recipe, x, x->first[i]));
+                columns.end = rk_max(columns.end, column_of(recipe, x, x->first[i + 1] - 1) + 1);
+            }
+        }
+        columns.first = rk_min(columns.first, columns.end);
+        *group = (lane_group){count, columns.first * length,
+                              length_of(columns) * length <= RK_PICK_WINDOW};
+        memset(taps, 0, (size_t)count * sizeof *taps);
+        for (int lane = 0; lane < RK_LANES && result < recipe->results; lane++) {
+            for (int j = 0, tap = x->first[result]; tap < x->first[result + 1]; j++, tap++) {
+                taps[j].index[lane] =
+                    (column_of(recipe, x, tap) - columns.first) * length + channel;
+                taps[j].weight[lane] = x->weight[tap];
+            }
+            channel = channel + 1 < length ? channel + 1 : 0;
+            result += channel == 0;
+        }
+        taps += count;
+    }
+    recipe->groups = w->groups;
+    recipe->lanes = w->lanes;
+}
+
+static void make_recipe(worker *w, const table *x, const pixels *from, int length,
+                        row_recipe *recipe) {
+    const plan *p = w->plan;
+    /* Narrow pixels come several to a vector, so gaps have to be long to be worth skipping. */
+    bool skips =
+        p->is_narrow ? length_of(x->sources) * length > 2 * RK_LANES * taps_in(x) : has_gaps(x);
+    *recipe = (row_recipe){.length = length,
+                           .quant = p->quant,
+                           .slots = w->slots,
+                           .slot_pitch = p->pitch,
+                           .slot_mask = INT_MAX,
+                           .columns = skips ? taps_in(x) : length_of(x->sources),
+                           .source = skips ? x->source : NULL,
+                           .first_source = x->sources.first,
+                           .source_step = from->stride[RK_X],
+                           .results = length_of(x->results)};
+    if (p->is_narrow) {
+        list_lanes(w, x, recipe);
+        return;
+    }
+    if (pixel_bytes(p) >= WIDE_PIXEL_BYTES) {
+        take_turns(w, x, recipe);
+    }
+    list_terms(w, x, recipe);
+}
+
+/* The source rows of result row j in plane i. */
+RK_INLINE terms row_terms(worker *w, const table *t, const pixels *from, int j, int i) {
+    ptrdiff_t *offset = w->row_offset;
+    rk_real *weight = w->row_weight;
+    int count = 0;
+    for (int z = t[RK_Z].first[i]; z < t[RK_Z].first[i + 1]; z++) {
+        ptrdiff_t plane = pixel_offset(from, RK_Z, t[RK_Z].source[z]);
+        for (int y = t[RK_Y].first[j]; y < t[RK_Y].first[j + 1]; y++, count++) {
+            offset[count] = plane + pixel_offset(from, RK_Y, t[RK_Y].source[y]);
+            weight[count] = t[RK_Z].weight[z] * t[RK_Y].weight[y];
+        }
+    }
+    return (terms){offset, weight, count};
+}
+
+static void apply_tables(worker *w, const table t[RK_AXES], const pixels *from, int length,
+                         const destination *to) {
+    row_recipe recipe;
+    make_recipe(w, &t[RK_X], from, length, &recipe);
+    const char *first_column = from->data + pixel_offset(from, RK_X, recipe.first_source);
+    for (int i = 0; i < length_of(t[RK_Z].results); i++) {
+        for (int j = 0; j < length_of(t[RK_Y].results); j++) {
+            terms rows = row_terms(w, t, from, j, i);
+            if (rows.count == 0 && to->mode == ACCUMULATE) {
+                continue;
+            }
+            int y = t[RK_Y].results.first + j;
+            int z = t[RK_Z].results.first + i;
+            char *row = pixel_at(&to->at, t[RK_X].results.first, y, z);
+            for (int plane = 0; plane < w->plan->planes; plane++) {
+                sum_row(&recipe, first_column + plane * from->plane_stride, from->dtype, rows,
+                        row + plane * to->at.plane_stride, to->at.stride[RK_X], to->mode);
+            }
+            row_is_done(w, to, y, z);
+        }
+    }
+}
+
+/* Which axis' weights are replaced by their slopes, and by which end of the box. */
+typedef struct {
+    int axis, end;
+} derivative;
+
+static const derivative no_derivative = {RK_X, NO_SLOPE};
+
+/* False if some axis has no taps. */
+static bool build_tables(worker *w, const placed_box *box, const block *bins, const block *pixels,
+                         derivative by) {
+    bool has_taps = true;
+    for (int axis = 0; axis < RK_AXES; axis++) {
+        build_table(&w->plan->job->rules, &box->axis[axis], bins->along[axis], pixels->along[axis],
+                    axis == by.axis ? by.end : NO_SLOPE, &w->tables[axis]);
+        has_taps &= taps_in(&w->tables[axis]) > 0;
+    }
+    return has_taps;
+}
+
+/* Forward. With several windows, the destination has to be BY_TILE. */
+static void sum_tile(worker *w, const placed_box *box, const channel_group *group, windows all,
+                     derivative by, destination to) {
+    const plan *p = w->plan;
+    slice map = map_slice(p, &p->job->maps[box->level], box->image, group);
+    bool is_exact = p->maps_in_place || to.how == IN_PLACE;
+    do {
+        if (build_tables(w, box, &to.bins, &all.now, by) || to.mode != ACCUMULATE) {
+            pixels from = fetch_sources(w, &map, box->level, &all.now);
+            apply_tables(w, w->tables, &from, is_exact ? exact_length(p, group) : group->length,
+                         &to);
+        }
+        to.mode = ACCUMULATE;
+    } while (next_window(&all));
+}
+
+/* Backward: adds a tile's gradient to the sums of a region. */
+static void spread_sum_tile(worker *w, const placed_box *box, const channel_group *group,
+                            const block *bins, const block *region, const pixels *sums) {
+    const plan *p = w->plan;
+    if (!build_tables(w, box, bins, region, no_derivative)) {
+        return;
+    }
+    block used;
+    for (int axis = 0; axis < RK_AXES; axis++) {
+        transpose_table(&w->tables[axis], &w->transposed[axis]);
+        used.along[axis] = w->transposed[axis].sources;
+    }
+    used.along[RK_X] = bins->along[RK_X]; /* whole rows load as one run */
+    slice patch = patch_slice(p, &p->job->patches, box->row, group);
+    pixels grad = read_patch(w, &patch, &used, w->tile[0], true);
+    int length = can_read_in_place(p, patch.view, true) ? exact_length(p, group) : group->length;
+    apply_tables(w, w->transposed, &grad, length, &(destination){.at = *sums, .mode = ACCUMULATE});
+}
+
+#endif

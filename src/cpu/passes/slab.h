@@ -1,0 +1,146 @@
+/* Reading maps, window by window. Where they cannot be read in place, the slab caches their pixels
+ * with channels contiguous. Its rows are a ring, so boxes sorted from top to bottom load each pixel
+ * that they touch about once. */
+#ifndef RK_CPU_PASSES_SLAB_H
+#define RK_CPU_PASSES_SLAB_H
+
+#include "cpu/passes/transfer.h"
+
+/* Steps through the windows that cover a reach, in row-major order. */
+typedef struct {
+    block reach, now;
+    int size[RK_AXES];
+    bool is_aligned; /* along x, to multiples of the size */
+} windows;
+
+RK_INLINE void start_window(windows *all, int axis, int first) {
+    int size = all->size[axis];
+    int base = axis == RK_X && all->is_aligned && first + 1 < all->reach.along[axis].end
+                   ? (first < size ? 0 : first - first % size)
+                   : first;
+    all->now.along[axis] = rk_span_of(first, rk_min(base + size, all->reach.along[axis].end));
+}
+
+RK_INLINE windows first_window(const plan *p, int level, const block *reach) {
+    windows all = {.reach = *reach, .is_aligned = !p->maps_in_place};
+    for (int axis = 0; axis < RK_AXES; axis++) {
+        all.size[axis] = p->window[level][axis];
+        start_window(&all, axis, reach->along[axis].first);
+    }
+    return all;
+}
+
+RK_INLINE bool next_window(windows *all) {
+    for (int axis = 0; axis < RK_AXES; axis++) {
+        if (all->now.along[axis].end < all->reach.along[axis].end) {
+            start_window(all, axis, all->now.along[axis].end);
+            return true;
+        }
+        start_window(all, axis, all->reach.along[axis].first);
+    }
+    return false;
+}
+
+RK_INLINE bool is_only_window(const windows *all) {
+    return memcmp(&all->now, &all->reach, sizeof(block)) == 0;
+}
+
+/* Where a window's pixels are, once fetch_row has been called for each row that is read. */
+static pixels open_window(worker *w, const slice *map, int level, const block *window) {
+    const plan *p = w->plan;
+    if (p->maps_in_place) {
+        return pixels_in_place(map);
+    }
+    slab *cache = &w->slab;
+    if (cache->held.view != map->view || cache->held.image != map->image ||
+        cache->held.first != map->first) {
+        cache->held = *map;
+        cache->era++;
+    }
+    const int *size = p->window[level];
+    block whole = block_of_size(size);
+    pixels at = dense_pixels(cache->reals, &whole, p->pitch);
+    for (int axis = 0; axis < RK_AXES; axis++) {
+        int first = window->along[axis].first;
+        at.origin[axis] = first < size[axis] ? 0 : first - first % size[axis];
+        at.wrap[axis] = size[axis];
+    }
+    return at;
+}
+
+/* The runs that hold some columns. */
+RK_INLINE uint64_t runs_of(const pixels *at, rk_span columns) {
+    int first = (columns.first - at->origin[RK_X]) / SLAB_RUN;
+    int last = (columns.end - 1 - at->origin[RK_X]) / SLAB_RUN;
+    return (UINT64_MAX << first) & (UINT64_MAX >> (63 - last));
+}
+
+static void load_runs(worker *w, const pixels *at, uint64_t runs, int y, int z) {
+    const slice *map = &w->slab.held;
+    while (runs != 0) {
+        uint64_t rest = runs & (runs + (runs & -runs)); /* without its lowest stretch of ones */
+        int first = at->origin[RK_X] + __builtin_ctzll(runs) * SLAB_RUN;
+        int end = at->origin[RK_X] + (64 - __builtin_clzll(runs ^ rest)) * SLAB_RUN;
+        end = rk_min(end, map->view->size[RK_X]);
+        first = rk_max(rk_min(first, end - SLAB_RUN), at->origin[RK_X]);
+        load_run(map,
+                 (pixel_run){first, y, z, end - first, pixel_at(at, first, y, z), w->plan->pitch});
+        runs = rest;
+    }
+}
+
+RK_INLINE int ring_slot(const pixels *at, int axis, int index) {
+    int slot = index - at->origin[axis];
+    return slot >= at->wrap[axis] ? slot - at->wrap[axis] : slot;
+}
+
+RK_INLINE void fetch_row(worker *w, const pixels *at, uint64_t runs, int y, int z) {
+    slab_row *row = &w->slab.rows[ring_slot(at, RK_Z, z) * at->wrap[RK_Y] + ring_slot(at, RK_Y, y)];
+    if (row->era != w->slab.era || row->y != y || row->z != z || row->first_x != at->origin[RK_X]) {
+        *row = (slab_row){w->slab.era, y, z, at->origin[RK_X], 0};
+    }
+    if ((runs & ~row->runs) != 0) {
+        load_runs(w, at, runs & ~row->runs, y, z);
+        row->runs |= runs;
+    }
+}
+
+/* All of a window's pixels. */
+static pixels fetch_window(worker *w, const slice *map, int level, const block *window) {
+    pixels at = open_window(w, map, level, window);
+    if (!w->plan->maps_in_place) {
+        uint64_t runs = runs_of(&at, window->along[RK_X]);
+        for (int z = window->along[RK_Z].first; z < window->along[RK_Z].end; z++) {
+            for (int y = window->along[RK_Y].first; y < window->along[RK_Y].end; y++) {
+                fetch_row(w, &at, runs, y, z);
+            }
+        }
+    }
+    return at;
+}
+
+RK_INLINE int source_count(const table *t) {
+    return has_gaps(t) ? taps_in(t) : length_of(t->sources);
+}
+RK_INLINE int nth_source(const table *t, int i) {
+    return has_gaps(t) ? t->source[i] : t->sources.first + i;
+}
+
+/* Only the rows that the worker's tables name. */
+static pixels fetch_sources(worker *w, const slice *map, int level, const block *window) {
+    const table *t = w->tables;
+    pixels at = open_window(w, map, level, window);
+    if (!w->plan->maps_in_place && !rk_is_empty(t[RK_X].sources)) {
+        uint64_t runs = runs_of(&at, t[RK_X].sources);
+        const table rows = t[RK_Y];
+        for (int i = 0; i < source_count(&t[RK_Z]); i++) {
+            int z = nth_source(&t[RK_Z], i);
+            for (int j = 0; j < source_count(&rows); j++) {
+                fetch_row(w, &at, runs, nth_source(&rows, j), z);
+            }
+        }
+    }
+    return at;
+}
+
+#endif

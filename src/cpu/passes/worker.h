@@ -1,0 +1,151 @@
+/* One thread's scratch memory, carved out of the workspace. */
+#ifndef RK_CPU_PASSES_WORKER_H
+#define RK_CPU_PASSES_WORKER_H
+
+#include "cpu/kernels/sample_list.h"
+#include "cpu/passes/boxes.h"
+#include "cpu/passes/tables.h"
+
+/* Hands out pieces on cache lines. Without memory it only counts. */
+typedef struct {
+    char *memory;
+    uint64_t used;
+} arena;
+
+RK_INLINE void *take(arena *from, uint64_t count, size_t size) {
+    void *piece = from->memory != NULL ? from->memory + from->used : NULL;
+    from->used += (count * size + CACHE_LINE - 1) / CACHE_LINE * CACHE_LINE;
+    return piece;
+}
+
+/* Which pixels a row of the slab holds. */
+typedef struct {
+    uint64_t era;
+    int y, z, first_x;
+    uint64_t runs; /* a bit for each SLAB_RUN pixels */
+} slab_row;
+
+typedef struct {
+    rk_real *reals;
+    slab_row *rows;
+    int row_count;
+    uint64_t era; /* counts the slices that it has held */
+    slice held;
+} slab;
+
+enum { KEPT_SAMPLES = 1024 };
+
+typedef struct {
+    const plan *plan;
+    const box_list *boxes;
+    slab slab;
+    rk_real *region;  /* backward: the sums of a part of the gradient */
+    rk_real *tile[2]; /* patch values; and indices, or a second set of values */
+    char *staging;    /* NULL unless the plan streams */
+    /* The weighted sum */
+    table tables[RK_AXES], transposed[RK_AXES];
+    rk_real *zeros, *slots;
+    ptrdiff_t *column_offset, *row_offset;
+    rk_real *column_weight, *row_weight;
+    int *needs;
+    lane_group *groups;
+    lane_taps *lanes;
+    /* The other families */
+    rk_bin *bins[RK_AXES];
+    rk_taps *kept_taps;
+    rk_real *fetched; /* two samples' pixels, where no slab holds them */
+    rk_real *best;
+    vint *open, *won;
+} worker;
+
+static void carve_table(arena *from, int results, int taps, table *t) {
+    t->first = take(from, (uint64_t)results + 2, sizeof *t->first);
+    t->source = take(from, (uint64_t)taps, sizeof *t->source);
+    t->weight = take(from, (uint64_t)taps, sizeof *t->weight);
+}
+
+static void carve_weighted_sum(const plan *p, const int pixels[RK_AXES], arena *from, worker *w) {
+    bool is_backward = p->job->pass == ROIKIT_BACKWARD;
+    for (int axis = 0; axis < RK_AXES; axis++) {
+        int taps = most_taps(pixels[axis], p->tile[axis]);
+        carve_table(from, p->tile[axis], taps, &w->tables[axis]);
+        if (is_backward) {
+            carve_table(from, pixels[axis], taps, &w->transposed[axis]);
+        }
+    }
+    uint64_t sources = (uint64_t)(is_backward ? p->tile : pixels)[RK_X];
+    uint64_t results = (uint64_t)(is_backward ? pixels : p->tile)[RK_X];
+    uint64_t taps = (uint64_t)most_taps(pixels[RK_X], p->tile[RK_X]);
+    uint64_t pitch = (uint64_t)p->pitch + (p->is_narrow ? 0 : CACHE_LINE / sizeof(rk_real));
+    w->zeros = take(from, pitch, sizeof(rk_real));
+    w->slots = take(from, sources * pitch + RK_PICK_WINDOW, sizeof(rk_real));
+    w->row_offset = take(from, MOST_ROWS, sizeof(ptrdiff_t));
+    w->row_weight = take(from, MOST_ROWS, sizeof(rk_real));
+    if (p->is_narrow) {
+        /* A group has as many taps as its longest result, and a result lies in two at most. */
+        w->groups = take(from, results * pitch / RK_LANES + 1, sizeof(lane_group));
+        w->lanes = take(from, 2 * taps, sizeof(lane_taps));
+    } else {
+        w->column_offset = take(from, taps + results * FEW_TERMS, sizeof(ptrdiff_t));
+        w->column_weight = take(from, taps + results * FEW_TERMS, sizeof(rk_real));
+        w->needs = take(from, results, sizeof(int));
+    }
+}
+
+static void carve_bins(const plan *p, arena *from, worker *w) {
+    for (int axis = 0; axis < RK_AXES; axis++) {
+        w->bins[axis] = take(from, (uint64_t)p->tile[axis], sizeof(rk_bin));
+    }
+    if (p->family == SAMPLE_LIST) {
+        size_t bytes = (size_t)pixel_bytes(p);
+        w->kept_taps = take(from, (uint64_t)RK_AXES * KEPT_SAMPLES, sizeof(rk_taps));
+        w->fetched = take(from, (uint64_t)2 * MOST_TAPS, bytes);
+        w->best = take(from, 2, bytes);
+        w->open = take(from, 1, bytes);
+        w->won = take(from, 1, bytes);
+    }
+}
+
+static void carve_worker(const plan *p, arena *from, worker *w) {
+    const rk_job *job = p->job;
+    int pixels[RK_AXES] = {1, 1, 1};
+    int slab_pixels = 0;
+    int region_pixels = 0;
+    *w = (worker){.plan = p};
+    for (int level = 0; level < job->levels; level++) {
+        const int *window = p->window[level];
+        for (int axis = 0; axis < RK_AXES; axis++) {
+            pixels[axis] = rk_max(pixels[axis], rk_max(window[axis], p->region[level][axis]));
+        }
+        if (!p->maps_in_place) {
+            slab_pixels = rk_max(slab_pixels, (int)volume_of(window));
+            w->slab.row_count = rk_max(w->slab.row_count, window[RK_Y] * window[RK_Z]);
+        }
+        region_pixels = rk_max(region_pixels, (int)volume_of(p->region[level]));
+    }
+    if (p->family == WEIGHTED_SUM) {
+        carve_weighted_sum(p, pixels, from, w);
+    } else {
+        carve_bins(p, from, w);
+    }
+    size_t bytes = (size_t)pixel_bytes(p);
+    bool has_two_tiles = p->family == WINDOW_MAX || job->pass == ROIKIT_BOX_BACKWARD;
+    w->staging = p->streams ? take(from, STAGING_BYTES, 1) : NULL;
+    w->tile[0] = take(from, (uint64_t)volume_of(p->tile), bytes);
+    w->tile[1] = take(from, has_two_tiles ? (uint64_t)volume_of(p->tile) : 0, bytes);
+    w->slab.rows = take(from, (uint64_t)w->slab.row_count, sizeof(slab_row));
+    w->slab.reals = take(from, (uint64_t)slab_pixels, bytes);
+    w->region = take(from, (uint64_t)region_pixels + 1, bytes);
+}
+
+static void start_worker(const plan *p, const box_list *boxes, char *memory, worker *w) {
+    arena from = {memory, 0};
+    carve_worker(p, &from, w);
+    w->boxes = boxes;
+    memset(w->slab.rows, 0, (size_t)w->slab.row_count * sizeof(slab_row));
+    if (w->zeros != NULL) {
+        memset(w->zeros, 0, (size_t)p->pitch * sizeof(rk_real));
+    }
+}
+
+#endif

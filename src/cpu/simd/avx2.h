@@ -1,0 +1,87 @@
+/* AVX2 with FMA and F16C. portable.h says what each operation does. */
+#ifndef RK_CPU_SIMD_AVX2_H
+#define RK_CPU_SIMD_AVX2_H
+
+#include <immintrin.h>
+
+#define RK_LANES 8
+#define RK_PICK_WINDOW 16
+#include "cpu/simd/portable.h"
+
+/* A masked store takes tens of cycles on AMD's cores. */
+#define vstore_bytes portable_store_bytes
+
+RK_INLINE vreal vload_bytes(const void *from, size_t bytes) {
+    if (bytes % 4 != 0) {
+        return portable_load_bytes(from, bytes);
+    }
+    return _mm256_maskload_ps(from, (__m256i)(vlane_numbers() < (int)(bytes / 4)));
+}
+
+RK_INLINE void vstream(void *to, vreal value) { _mm256_stream_ps(to, value); }
+RK_INLINE void vfence(void) { _mm_sfence(); }
+RK_INLINE vreal vfma(vreal a, vreal b, vreal sum) { return _mm256_fmadd_ps(a, b, sum); }
+
+RK_INLINE vreal vselect(vint mask, vreal set, vreal clear) {
+    return _mm256_blendv_ps(clear, set, (vreal)mask);
+}
+
+RK_INLINE vreal vmax(vreal value, vreal best) { return _mm256_max_ps(value, best); }
+RK_INLINE bool vany(vint mask) { return _mm256_movemask_ps((vreal)mask) != 0; }
+
+RK_INLINE void vtranspose(vreal rows[8]) {
+    vreal halves[8];
+    RK_UNROLL for (int i = 0; i < 4; i++) {
+        halves[i] = _mm256_insertf128_ps(rows[i], _mm256_castps256_ps128(rows[i + 4]), 1);
+        halves[i + 4] = _mm256_permute2f128_ps(rows[i], rows[i + 4], 0x31);
+    }
+    RK_UNROLL for (int i = 0; i < 8; i += 4) {
+        vreal low01 = _mm256_unpacklo_ps(halves[i], halves[i + 1]);
+        vreal high01 = _mm256_unpackhi_ps(halves[i], halves[i + 1]);
+        vreal low23 = _mm256_unpacklo_ps(halves[i + 2], halves[i + 3]);
+        vreal high23 = _mm256_unpackhi_ps(halves[i + 2], halves[i + 3]);
+        rows[i] = _mm256_shuffle_ps(low01, low23, 0x44);
+        rows[i + 1] = _mm256_shuffle_ps(low01, low23, 0xee);
+        rows[i + 2] = _mm256_shuffle_ps(high01, high23, 0x44);
+        rows[i + 3] = _mm256_shuffle_ps(high01, high23, 0xee);
+    }
+}
+
+RK_INLINE vreal vgather(const rk_real *from, vint index) {
+    return _mm256_i32gather_ps(from, (__m256i)index, 4);
+}
+
+RK_INLINE vreal vpick(const rk_real *from, vint index) {
+    return vselect((vint)((vbits)index << 28),
+                   _mm256_permutevar8x32_ps(vload(from + 8), (__m256i)index),
+                   _mm256_permutevar8x32_ps(vload(from), (__m256i)index));
+}
+
+RK_INLINE vint vload_u16(const void *from) {
+    return (vint)_mm256_cvtepu16_epi32(_mm_loadu_si128(from));
+}
+
+RK_INLINE vint vload_u8(const void *from) {
+    return (vint)_mm256_cvtepu8_epi32(_mm_loadu_si64(from));
+}
+RK_INLINE vint vload_i8(const void *from) {
+    return (vint)_mm256_cvtepi8_epi32(_mm_loadu_si64(from));
+}
+RK_INLINE vreal vload_f16(const void *from) { return _mm256_cvtph_ps(_mm_loadu_si128(from)); }
+
+RK_INLINE __m128i pack_words(vint value) {
+    return _mm_packus_epi32(_mm256_castsi256_si128((__m256i)value),
+                            _mm256_extracti128_si256((__m256i)value, 1));
+}
+
+RK_INLINE vreal vpack_u16(vint value) { return (vreal)_mm256_castsi128_si256(pack_words(value)); }
+
+RK_INLINE vreal vpack_u8(vint value) {
+    return (vreal)_mm256_castsi128_si256(_mm_packus_epi16(pack_words(value), _mm_setzero_si128()));
+}
+
+RK_INLINE vreal vpack_f16(vreal value) {
+    return (vreal)_mm256_castsi128_si256(_mm256_cvtps_ph(value, _MM_FROUND_TO_NEAREST_INT));
+}
+
+#endif

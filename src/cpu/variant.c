@@ -1,0 +1,74 @@
+/* The CPU passes and kernels as one unit, compiled once for each instruction set and once more for
+ * float64. RK_SIMD names the instruction set's header, and RK_VARIANT what is exported. */
+#include "cpu/variant.h"
+
+#include "cpu/passes/backward.h"
+#include "cpu/passes/box_backward.h"
+
+static void carve_boxes(const rk_job *job, arena *from, box_list *list) {
+    uint64_t count = (uint64_t)job->patches.count;
+    *list = (box_list){0};
+    list->records = take(from, count, sizeof *list->records);
+    list->order = take(from, count, sizeof *list->order);
+    list->spare = take(from, count, sizeof *list->spare);
+}
+
+static uint64_t worker_bytes(const plan *p) {
+    arena counter = {NULL, 0};
+    worker unused;
+    carve_worker(p, &counter, &unused);
+    return counter.used;
+}
+
+static uint64_t workspace_size(const rk_job *job, int threads) {
+    plan p;
+    make_plan(job, threads, &p);
+    arena counter = {NULL, CACHE_LINE};
+    box_list unused;
+    carve_boxes(job, &counter, &unused);
+    return counter.used + (uint64_t)threads * worker_bytes(&p);
+}
+
+/* A thread is worth waking for several microseconds of work. */
+static int useful_workers(const plan *p, const box_list *boxes, int threads) {
+    const rk_job *job = p->job;
+    double bins = (double)job->patches.count * (double)rk_view_pixels(&job->patches);
+    double pixels = boxes->pixels + bins;
+    for (int level = 0; job->pass == ROIKIT_BACKWARD && level < job->levels; level++) {
+        pixels += (double)job->map_grads->count * (double)rk_view_pixels(&job->map_grads[level]);
+    }
+    double vectors = pixels * pieces(job->patches.channels, RK_LANES) +
+                     200.0 * job->patches.count * (double)p->bin_sets;
+    return vectors < 6000.0 * threads ? rk_max((int)(vectors / 6000), 1) : threads;
+}
+
+static bool run(const rk_job *job, const rk_threads *threads, void *workspace,
+                roikit_status *status) {
+    plan p;
+    make_plan(job, threads->count, &p);
+    arena from = {(char *)workspace + -(uintptr_t)workspace % CACHE_LINE, 0};
+    box_list boxes;
+    carve_boxes(job, &from, &boxes);
+    if (!read_boxes(job, &boxes, status)) {
+        return false;
+    }
+    crew team = {
+        &p, &boxes, threads, useful_workers(&p, &boxes, threads->count), from.memory + from.used,
+        0};
+    team.scratch_bytes = team.workers > 1 ? (size_t)worker_bytes(&p) : 0;
+    if (job->pass == ROIKIT_BOX_BACKWARD) {
+        run_box_backward(&team);
+    } else if (job->patches.channels > 0) {
+        (job->pass == ROIKIT_BACKWARD ? run_backward : run_forward)(&team);
+    }
+    return true;
+}
+
+static bool check_boxes(const rk_job *job, roikit_status *status) {
+    return read_boxes(job, NULL, status);
+}
+
+#define JOIN(a, b) a##b
+#define VARIANT_SYMBOL(name) JOIN(rk_variant_, name)
+
+const rk_variant VARIANT_SYMBOL(RK_VARIANT) = {workspace_size, check_boxes, run};

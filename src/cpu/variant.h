@@ -1,0 +1,26 @@
+/* The CPU back end as compiled for one instruction set and one rk_real; see variant.c. */
+#ifndef RK_CPU_VARIANT_H
+#define RK_CPU_VARIANT_H
+
+#include "core/job.h"
+
+typedef struct {
+    int count;
+    roikit_parallel_for parallel_for;
+    void *state;
+} rk_threads;
+
+typedef struct {
+    uint64_t (*workspace_size)(const rk_job *job, int threads);
+    bool (*check_boxes)(const rk_job *job, roikit_status *status);
+    bool (*run)(const rk_job *job, const rk_threads *threads, void *workspace,
+                roikit_status *status);
+} rk_variant;
+
+extern const rk_variant rk_variant_scalar, rk_variant_float64, rk_variant_sse42, rk_variant_avx2,
+    rk_variant_avx512, rk_variant_neon;
+
+/* The variant for a job on this CPU, under the cap; NULL if ROIKIT_ISA is wrong. */
+const rk_variant *rk_choose_variant(const rk_job *job, roikit_status *status);
+
+#endif
