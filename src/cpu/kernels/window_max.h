@@ -76,8 +76,10 @@ RK_INLINE void max_vectors(int vectors, int lanes, bool has_index, write_mode mo
     RK_UNROLL for (ptrdiff_t v = 0; v < vectors; v++) {
         write_lanes(mode, best + c + v * RK_LANES, value[v], lanes);
     }
-    RK_UNROLL for (ptrdiff_t v = 0; has_index && v < vectors; v++) {
-        write_lanes(mode, where + c + v * RK_LANES, index[v], lanes);
+    RK_UNROLL for (ptrdiff_t v = 0; v < vectors; v++) {
+        if (has_index) {
+            write_lanes(mode, where + c + v * RK_LANES, index[v], lanes);
+        }
     }
 }
 
