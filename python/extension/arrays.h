@@ -6,8 +6,8 @@
 
 #include <roikit.h>
 
-/* A call views at most two pyramids and a few more arrays, each at most twice. */
-enum { MOST_ARRAYS = 2 * ROIKIT_MAX_LEVELS + 12 };
+/* At most two pyramids, and a few more arrays that may each be viewed twice. */
+enum { MOST_ARRAYS = 2 * ROIKIT_MAX_LEVELS + 16 };
 
 /* Keeps one call's arrays alive. The first that is viewed leads: the others must be on its device,
  * and results are made like it. */

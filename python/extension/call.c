@@ -74,16 +74,27 @@ bool has_shape(const roikit_tensor *tensor, const char *name, const roikit_tenso
     return false;
 }
 
-bool view_maps(call_state *call, PyObject *maps) {
-    const char *name = call->form->names->maps;
+bool view_levels(call_state *call, PyObject *value, const char *name, roikit_tensor *tensors) {
     PyObject *items[ROIKIT_MAX_LEVELS] = {NULL};
-    bool ok = split_levels(call, maps, name, items);
+    bool ok = split_levels(call, value, name, items);
     for (int level = 0; ok && level < call->spec.levels; level++) {
-        ok = view_array(&call->arrays, items[level], name, USE_READ, &call->maps[level]) &&
-             has_layout(call, &call->maps[level], name);
+        ok = view_array(&call->arrays, items[level], name, USE_READ, &tensors[level]) &&
+             has_layout(call, &tensors[level], name);
     }
-    call->operands.maps = call->maps;
     return ok;
+}
+
+bool view_maps(call_state *call, PyObject *maps) {
+    call->operands.maps = call->maps;
+    return view_levels(call, maps, call->form->names->maps, call->maps);
+}
+
+/* Views an option that has one number for each box, if it was given. */
+static bool view_column(call_state *call, option which, const char *name, roikit_tensor *column,
+                        const roikit_tensor **operand) {
+    PyObject *value = call->options[which];
+    *operand = value != NULL ? column : NULL;
+    return value == NULL || view_array(&call->arrays, value, name, USE_NUMBERS, column);
 }
 
 static bool check_box_list(const call_state *call, int64_t images) {
@@ -107,14 +118,11 @@ bool view_boxes(call_state *call, PyObject *boxes, int64_t images) {
         int64_t shape[] = {0, call->form->coordinates + (indices == NULL && !listed)};
         call->boxes = roikit_dense(call->boxes.data, call->boxes.dtype, 2, shape);
     }
-    if (indices != NULL) {
-        call->operands.box_images = &call->box_images;
-        if (!view_array(&call->arrays, indices, call->form->names->box_images, USE_NUMBERS,
-                        &call->box_images)) {
-            return false;
-        }
-    }
-    return !listed || check_box_list(call, images);
+    return view_column(call, OPTION_BATCH_INDICES, call->form->names->box_images, &call->box_images,
+                       &call->operands.box_images) &&
+           view_column(call, OPTION_BOX_LEVELS, "box_levels", &call->box_levels,
+                       &call->operands.box_levels) &&
+           (!listed || check_box_list(call, images));
 }
 
 int64_t count_boxes(const call_state *call) {
@@ -151,19 +159,23 @@ static bool succeeded(const call_state *call, const roikit_status *status) {
     }
     const argument_names *names = call->form->names;
     bool has_out = call->options[OPTION_OUT] != NULL;
-    bool forward = call->pass == ROIKIT_FORWARD;
+    bool backward = call->pass == ROIKIT_BACKWARD || call->pass == ROIKIT_BOX_BACKWARD;
+    const char *result = has_out ? "out" : "the result";
+    const char *patches = backward ? "grad" : result;
+    const char *map_grads = has_out ? "out" : names->shapes;
+    if (status->code == ROIKIT_BAD_TYPE) { /* a result takes its type from another argument */
+        patches = call->options[OPTION_DTYPE] != NULL ? "dtype" : patches;
+        map_grads = "grad";
+    }
     const renaming renamings[] = {
         {"maps", names->maps},
         {"box_images", names->box_images},
-        {"patches", !forward ? "grad" : (has_out ? "out" : names->output_size)},
-        {"map_grads", has_out ? "out" : names->shapes},
-        {"box_grads", has_out ? "out" : "boxes"},
-        {"scale", names->scale},
-        {"axis_scale", names->scale},
+        {"patches", patches},
+        {"map_grads", map_grads},
+        {"box_grads", result},
+        {"output_size", backward ? "grad's size" : names->output_size},
+        {"spatial_scale", names->scale},
         {"canonical_size", "canonical_scale"},
-        {"fill", "extrapolation_value"},
-        {"quant_scale", "quantization's scale"},
-        {"zero_point", "quantization's zero point"},
         {NULL, NULL},
     };
     return raise_status(status, renamings, call->options[OPTION_BOX_COUNTS]);

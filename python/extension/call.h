@@ -23,7 +23,7 @@ typedef struct call_state {
     roikit_operands operands;
     roikit_context context;
     roikit_tensor maps[ROIKIT_MAX_LEVELS], map_grads[ROIKIT_MAX_LEVELS];
-    roikit_tensor boxes, box_images, patches, indices, box_grads, bad_row;
+    roikit_tensor boxes, box_images, box_levels, patches, indices, box_grads, bad_row;
     int result_count;
     call_result results[ROIKIT_MAX_LEVELS];
     array_set arrays;
@@ -38,6 +38,7 @@ bool split_levels(call_state *call, PyObject *value, const char *name, PyObject 
 
 bool has_layout(const call_state *call, const roikit_tensor *tensor, const char *name);
 bool has_shape(const roikit_tensor *tensor, const char *name, const roikit_tensor *expected);
+bool view_levels(call_state *call, PyObject *value, const char *name, roikit_tensor *tensors);
 bool view_maps(call_state *call, PyObject *maps);
 bool view_boxes(call_state *call, PyObject *boxes, int64_t images);
 int64_t count_boxes(const call_state *call);

@@ -1,5 +1,6 @@
 #include "errors.h"
 
+#include <stdio.h>
 #include <string.h>
 
 static PyObject *exception_for(roikit_code code) {
@@ -16,27 +17,41 @@ static PyObject *exception_for(roikit_code code) {
     }
 }
 
-bool raise_status(const roikit_status *status, const renaming *names, PyObject *box_counts) {
-    const char *argument = "";
-    const char *rest = status->message;
-    size_t length = strspn(rest, "abcdefghijklmnopqrstuvwxyz_.");
+static const char *renamed(const char *word, size_t length, const renaming *names) {
     for (; names != NULL && names->from != NULL; names++) {
-        if (strlen(names->from) == length && strncmp(rest, names->from, length) == 0) {
-            argument = names->to;
-            rest += length;
-            break;
+        if (strlen(names->from) == length && strncmp(word, names->from, length) == 0) {
+            return names->to;
         }
     }
+    return NULL;
+}
+
+static void translate(const char *message, const renaming *names, char *text, size_t capacity) {
+    text[0] = '\0';
+    while (*message != '\0') {
+        size_t length = Py_MAX(strspn(message, "abcdefghijklmnopqrstuvwxyz_"), 1);
+        const char *argument = renamed(message, length, names);
+        size_t used = strlen(text);
+        (void)snprintf(text + used, capacity - used, "%.*s",
+                       (int)(argument != NULL ? strlen(argument) : length),
+                       argument != NULL ? argument : message);
+        message += length;
+    }
+}
+
+bool raise_status(const roikit_status *status, const renaming *names, PyObject *box_counts) {
+    char text[2 * sizeof status->message];
+    translate(status->message, names, text, sizeof text);
     PyObject *type = exception_for(status->code);
     if (status->code == ROIKIT_BAD_BOX && box_counts != NULL) {
         Py_ssize_t row = status->row;
         for (Py_ssize_t image = 0; image < PyList_Size(box_counts); image++) {
             Py_ssize_t count = PyLong_AsSsize_t(PyList_GetItem(box_counts, image));
             if (row < count) {
-                return FAIL(type, "%s%s (that is boxes[%zd][%zd])", argument, rest, image, row);
+                return FAIL(type, "%s (that is boxes[%zd][%zd])", text, image, row);
             }
             row -= count;
         }
     }
-    return FAIL(type, "%s%s", argument, rest);
+    return FAIL(type, "%s", text);
 }

@@ -11,9 +11,9 @@ typedef struct renaming {
     const char *from, *to;
 } renaming;
 
-/* Raises the status and returns false. A message that starts with one of `names` (NULL-terminated,
- * or NULL) starts with the argument instead. `box_counts` is NULL, or the number of boxes of each
- * image when they came as a list, in which a bad box is then located. */
+/* Raises the status, with `names` (NULL-terminated, or NULL) applied to its message, and returns
+ * false. `box_counts` is NULL, or the number of boxes of each image when they came as a list, in
+ * which a bad box is then located. */
 bool raise_status(const roikit_status *status, const renaming *names, PyObject *box_counts);
 
 #endif

@@ -45,6 +45,9 @@ static bool add_results(call_state *call, bool with_indices) {
     if (!with_indices) {
         return add_result(call, &call->patches, order, out);
     }
+    if (call->form->kind != ROIKIT_ROI_POOL || call->spec.params.pool.mode != ROIKIT_MAX) {
+        return FAIL(PyExc_ValueError, "return_indices needs mode='max'");
+    }
     if (out != NULL && PyTuple_Check(out) && PyTuple_Size(out) == 2) {
         indices_out = PyTuple_GetItem(out, 1);
         out = PyTuple_GetItem(out, 0);
@@ -54,6 +57,18 @@ static bool add_results(call_state *call, bool with_indices) {
     call->operands.indices = &call->indices;
     return add_result(call, &call->patches, order, out) &&
            add_result(call, &call->indices, order, indices_out);
+}
+
+/* For the double backward of a max RoIAlign: the maps pick each bin's sample, and the tangents,
+ * which are shaped as the maps, give its value. */
+static bool view_tangents(call_state *call) {
+    PyObject *tangents = call->options[OPTION_TANGENTS];
+    if (tangents == NULL) {
+        return true;
+    }
+    call->pass = ROIKIT_TANGENT;
+    call->operands.map_grads = call->map_grads;
+    return view_levels(call, tangents, "tangents", call->map_grads);
 }
 
 PyObject *run_forward(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssize_t count) {
@@ -66,7 +81,7 @@ PyObject *run_forward(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssi
     call_state call;
     PyObject *result = NULL;
     if (begin_call(&call, args[OP], args[KIND], args[OPTION_DICT]) &&
-        view_maps(&call, args[MAPS]) &&
+        view_maps(&call, args[MAPS]) && view_tangents(&call) &&
         view_boxes(&call, args[BOXES], call.maps[0].shape[call.axes.batch]) &&
         shape_patches(&call, args[OUTPUT_SIZE]) && add_results(&call, with_indices) &&
         run_call(&call)) {

@@ -107,7 +107,7 @@ static bool start_params(const operator_form *form, PyObject **given, roikit_par
         status = roikit_init(&params->op, sizeof *params, form->kind, (roikit_convention)convention,
                              (roikit_mode)mode, shifted);
     }
-    const renaming names[] = {{"mode", form->names->mode}, {"alignment", "aligned"}, {NULL, NULL}};
+    const renaming names[] = {{"mode", form->names->mode}, {NULL, NULL}};
     return status.code == ROIKIT_OK || raise_status(&status, names, NULL);
 }
 

@@ -9,8 +9,9 @@ const char *const dtype_names[] = {"float32", "float16", "bfloat16", "float64", 
 const char *const layout_names[] = {"NCHW", "NHWC", "NCHWc", "CNHWc", NULL};
 
 static const char *const option_names[] = {
-    "layout",  "channels",     "batch_indices", "out",         "device",         "stream",
-    "bad_row", "quantization", "dtype",         "_box_counts", "_channels_last", NULL};
+    "layout",         "channels",    "batch_indices", "out",   "device",
+    "stream",         "bad_row",     "quantization",  "dtype", "_box_counts",
+    "_channels_last", "_box_levels", "_tangents",     NULL};
 
 bool sort_options(PyObject *dict, PyObject *given[OPTIONS]) {
     for (int i = 0; i < OPTIONS; i++) {

@@ -18,6 +18,8 @@ typedef enum option {
     OPTION_DTYPE,
     OPTION_BOX_COUNTS,
     OPTION_CHANNELS_LAST,
+    OPTION_BOX_LEVELS,
+    OPTION_TANGENTS,
     OPTIONS
 } option;
 

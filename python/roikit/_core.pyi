@@ -36,9 +36,12 @@ def forward(
 ) -> Any:
     """Runs `op`, and returns the patches, or the patches and the indices.
 
-    `options` is a dict of the public keywords and of two private ones: `_channels_last` forces
-    the results' memory format, and `_box_counts` lists each image's number of boxes when `boxes`
-    was joined from a list.
+    `options` is a dict of the public keywords, and of these private ones:
+
+    _channels_last: True or False forces the results' memory format.
+    _box_counts: each image's number of boxes, when `boxes` was joined from a list.
+    _box_levels: [K] positions of the boxes' maps, in place of the pyramid's rule.
+    _tangents: arrays like `maps`, read at the samples that a max RoIAlign picks from `maps`.
     """
 
 def backward(
