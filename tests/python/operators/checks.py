@@ -64,8 +64,7 @@ class Expected:
         variant = self.call.variant
         if variant.has_indices or variant.mode == "nearest":
             return self.epsilon * self.largest_pixel if self.call.quantization else 0.0
-        weight = 1 if variant.mode == "max" else largest(self.reference.total_weights(), 1)
-        return self.epsilon * self.largest_pixel * weight
+        return self.epsilon * self.largest_pixel * self.reference.reach()
 
     @cached_property
     def indices(self):
@@ -81,8 +80,10 @@ class Expected:
 
     @cached_property
     def map_tolerances(self):
-        sizes = self._map_gradients(np.abs(self.call.grad))
-        return [self.epsilon * largest(size, 2) for size in sizes]
+        sizes = np.abs(as_double(self.call.grad))
+        one_term = largest(sizes * self.reference.reach(), 0).item()
+        sums = self._map_gradients(sizes)
+        return [self.epsilon * np.maximum(largest(total, 2), one_term) for total in sums]
 
     @cached_property
     def box_gradient(self):

@@ -209,7 +209,7 @@ def test_three_dimensions(on):
 
 @pytest.mark.parametrize("operator", ["ps_roi_align", "ps_roi_pool"])
 def test_position_sensitive_channels_must_divide(on, operator):
-    with pytest.raises(ValueError, match="multiple"):
+    with pytest.raises(ValueError, match="10 channels do not divide"):
         getattr(on, operator)(np.ones((1, 10, 8, 8), np.float32), box(1, 1, 3, 3), 2)
 
 

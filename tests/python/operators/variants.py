@@ -133,6 +133,9 @@ def _others():
     yield variant("multiscale_roi_align", convention="mmcv", canonical_scale=32)
     yield variant("multiscale_roi_pool")
     yield variant("multiscale_roi_pool", convention="mmcv")
+    yield variant("ps_roi_align", convention="detectron2")
+    yield variant("ps_roi_pool", convention="detectron2")
+    yield variant("precise_roi_pool", convention="mmcv")
     yield variant("crop_and_resize")
     yield variant("crop_and_resize", method="nearest")
     for convention in ("openvino", "mmcv"):

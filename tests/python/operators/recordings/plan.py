@@ -24,12 +24,12 @@ def framework_of(variant):
     convention, options = variant.convention, variant.options
     if variant.operator == "crop_and_resize":
         return "tensorflow"
-    if convention == "torchvision":
+    if convention == "torchvision" or variant.is_position_sensitive:
         return None
     if convention == "tvm" and options.get("aligned") and "half_pixel" not in options:
         return None
     rotated_pyramid = variant.is_pyramid and variant.is_rotated
-    if convention == "mmcv" and (variant.has_indices or rotated_pyramid):
+    if convention == "mmcv" and ("pool" in variant.operator or rotated_pyramid):
         return None
     if convention == "detectron2" and variant.mode == "max":
         return convention if variant.operator == "multiscale_roi_pool" else None

@@ -131,7 +131,9 @@ def multiscale_roi_align_rotated(
     return Pooling(inputs, boxes, bins, describe, levels)
 
 
-def ps_roi_align(input, boxes, output_size, spatial_scale=1.0, sampling_ratio=None):
+def ps_roi_align(
+    input, boxes, output_size, spatial_scale=1.0, sampling_ratio=None, convention=None
+):
     bins = _per_axis(output_size, 2)
     plain = _upright(bins, [spatial_scale], sampling_ratio, True, align.Rules())
     return _position_sensitive(input, boxes, bins, plain)
@@ -155,13 +157,13 @@ def multiscale_roi_pool(
     return Pooling(inputs, boxes, bins, _ranges(bins, spatial_scales, mode, convention), levels)
 
 
-def ps_roi_pool(input, boxes, output_size, spatial_scale=1.0):
+def ps_roi_pool(input, boxes, output_size, spatial_scale=1.0, convention=None):
     bins = _per_axis(output_size, 2)
     plain = _ranges(bins, [spatial_scale], "avg", "torchvision", position_sensitive=True)
     return _position_sensitive(input, boxes, bins, plain)
 
 
-def precise_roi_pool(input, boxes, output_size, spatial_scale=1.0):
+def precise_roi_pool(input, boxes, output_size, spatial_scale=1.0, convention=None):
     bins = _per_axis(output_size, 2)
 
     def describe(box, level, size):

@@ -101,7 +101,8 @@ def axis_taps(ends, scale, size, bins, ratio, rules, average):
     along = 0.0 if grown else ((np.arange(bins)[:, None] + (k + 0.5) / count) / bins)[..., None]
     slopes = slopes * float(real(scale)) / count
     kink = end - start == rules.min_size or np.any((weights == 0) & (slopes != 0))
-    return Taps(pixels, weights / count, (slopes * (1 - along), slopes * along), scale, kink)
+    by_ends = (slopes * (1 - along), slopes * along)
+    return Taps(pixels, weights / count, by_ends, scale, 0.5 / count, kink)
 
 
 def upright(box, scales, size, bins, ratios, rules, mode):

@@ -16,6 +16,7 @@ class Taps:
     weights: np.ndarray
     slopes: tuple = ()  # the weights' derivatives by the box's two ends
     steepness: float = 0.0  # the size of the terms that make up those derivatives
+    reach: np.ndarray | float | None = None  # bounds the weights, and scales their rounding
     kink: bool = False  # the derivatives are one-sided
 
     @property
@@ -72,16 +73,19 @@ class WeightedSum:
                 result[end, number] = np.sum(grad * apply(matrices, pixels))
         return result
 
+    def reach(self):
+        matrices = [a.matrix(a.weights if a.reach is None else a.reach) for a in self.axes]
+        return np.prod([matrix.sum(axis=1).max() for matrix in matrices])
+
     def steepness(self):
-        weight = np.prod([matrix.sum(axis=1).max() for matrix in self.matrices])
-        return weight * max(axis.steepness for axis in self.axes)
+        return self.reach() * max(axis.steepness for axis in self.axes)
 
 
 class PositionSensitive:
     """Bin b of channel c is that bin of channel c * bins + b of a plain patch."""
 
     def __init__(self, plain):
-        self.plain = plain
+        self.plain, self.reach = plain, plain.reach
 
     def output(self, image):
         full = self.plain.output(image)
@@ -111,8 +115,10 @@ def grid(axes, size):
 
 
 def gather(image, offsets):
-    coordinates = np.unravel_index(np.maximum(offsets, 0), image.shape[1:])
-    return np.where(offsets == ABSENT, 0, image[:, *coordinates].astype(np.float64))
+    # Flat, because NumPy 2.4's unravel_index goes wrong on long arrays whose last axis is 1.
+    coordinates = np.unravel_index(np.maximum(offsets, 0).ravel(), image.shape[1:])
+    pixels = image[:, *coordinates].astype(np.float64).reshape(len(image), *offsets.shape)
+    return np.where(offsets == ABSENT, 0, pixels)
 
 
 def scatter(total, offsets, values):
@@ -140,6 +146,9 @@ class SampleSum:
     def add_gradient(self, grad, image, total):
         scatter(total, self.offsets, grad[..., None, None] * self.weights)
 
+    def reach(self):
+        return np.where(self.offsets == ABSENT, 0, self.weights).sum(axis=(-2, -1)).max()
+
 
 class SampleMaximum(SampleSum):
     """The first largest of each bin's samples. NaN is skipped unless there is nothing else."""
@@ -162,6 +171,9 @@ class SampleMaximum(SampleSum):
     def add_gradient(self, grad, image, total):
         offsets, weights = self.winning_taps(image)
         scatter(total, offsets, grad[..., None, None] * weights)
+
+    def reach(self):
+        return 1.0
 
     def close_calls(self, image, margin):
         offsets, weights = self.winning_taps(image)

@@ -76,12 +76,18 @@ def precise_taps(ends, scale, size, bins):
     p = np.arange(bins)[:, None, None]
     low = start + width * p.astype(real)
     pixels = np.arange(size)[:, None]
-    a, b, width = low - pixels.astype(np.float64), (low + width) - pixels, float(width)
-    weights = hat_integral(a, b) / width
+    a, b = low - pixels.astype(np.float64), (low + width) - pixels.astype(np.float64)
+    # The mean is over the bin as its rounded ends give it, which may be a single point.
+    width = (low + width).astype(np.float64) - low
+    point, width = width == 0, np.where(width == 0, np.spacing(low), width)
+    weights = np.where(point, hat(a), hat_integral(a, b) / width)
+    reach = np.where(point, 1, (np.clip(b, -1, 1) - np.clip(a, -1, 1)) / width) / 2
     by_a, by_b = (weights - hat(a)) / width, (hat(b) - weights) / width
     by_end = by_a * (p / bins) + by_b * ((p + 1) / bins)
     slopes = ((by_a + by_b - by_end) * float(real(scale)), by_end * float(real(scale)))
-    return Taps(np.where((a <= 1) & (b >= -1), pixels, ABSENT), weights, slopes, scale / width)
+    return Taps(
+        np.where((a <= 1) & (b >= -1), pixels, ABSENT), weights, slopes, scale / width.min(), reach
+    )
 
 
 def precise(box, scale, size, bins):

@@ -24,10 +24,10 @@ class Pooling:
             if level != NONE and (patch := describe(box[1:], level, self.maps[level].shape[2:])):
                 self.rows.append((row, level, image, patch))
 
-    def _collect(self, initial, method, *arguments, maps=None):
+    def _collect(self, initial, method, *arguments):
         result = np.full(self.shape, initial)
         for row, level, image, patch in self.rows:
-            result[row] = getattr(patch, method)((maps or self.maps)[level][image], *arguments)
+            result[row] = getattr(patch, method)(self.maps[level][image], *arguments)
         return result
 
     def output(self):
@@ -41,11 +41,6 @@ class Pooling:
     def close_calls(self, margin):
         """Of a maximum: the outputs where another sample is within `margin` of the winner."""
         return self._collect(False, "close_calls", margin)
-
-    def total_weights(self):
-        """Of an average: its output on maps of ones. With the pixels' size, it bounds rounding."""
-        ones = [np.broadcast_to(1.0, features.shape) for features in self.maps]
-        return self._collect(0.0, "output", maps=ones)
 
     def map_gradient(self, grad):
         """Shaped as the map; for a pyramid, a list."""
@@ -62,6 +57,13 @@ class Pooling:
             ends = patch.box_gradient(grad[row].astype(np.float64), self.maps[level][image])
             result[row, 1:] = (ends if self.y_first else ends[:, ::-1]).ravel()
         return result[:, 1:] if self.y_first else result
+
+    def reach(self):
+        """[K, 1, ...]: a bound on the sum of the weights behind any one output of a box."""
+        result = np.zeros(self.shape[:1] + (1,) * len(self.shape[1:]))
+        for row, _, _, patch in self.rows:
+            result[row] = patch.reach()
+        return result
 
     def box_gradient_size(self, grad):
         """[K, 1]: the sum of the sizes of the terms in a box's gradient, per unit of pixel."""
