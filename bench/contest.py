@@ -21,6 +21,7 @@ from bench.timing import (
 )
 from bench.worker import Samples, Worker, WorkerError
 
+PATIENCE_SECONDS = 120  # for a worker's first result
 SECONDS_A_CONTESTANT = 0.4  # once it has used these, it gets no more turns
 
 
@@ -46,7 +47,7 @@ def _worker(name: str, environments: Path | None, threads: int) -> Worker | str:
 class Contest:
     """Fills a table. A fault of roikit's raises; a peer's leaves its cell empty, with a note."""
 
-    def __init__(self, table: Table, options: Options, patience: float = 120) -> None:
+    def __init__(self, table: Table, options: Options, patience: float = PATIENCE_SECONDS) -> None:
         self.table, self.options, self.patience = table, options, patience
         roikit.set_num_threads(options.threads)
         self._versions: dict[str, None] = {}
@@ -104,7 +105,11 @@ class Contest:
         if name != "floor" and not (name == "tensorflow" and job.to_float):
             job = job if job.dtype == "float32" else replace(job, dtype="float32", to_float=False)
         try:
-            return worker, job, worker.prepare(job, self.patience)
+            return (
+                worker,
+                job,
+                worker.prepare(job, PATIENCE_SECONDS if name == "floor" else self.patience),
+            )
         except (WorkerError, UnavailableError) as reason:
             self._note(f"{name} failed on {row}: {reason}")
             return None

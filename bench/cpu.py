@@ -90,7 +90,10 @@ def one_box(options: Options) -> Iterator[Table]:
     contest = Contest(table, options)
     tiny = Workload("one-box", "roi_align", 1, (16, 16), (1,), 8, 1, 2, 2, box_scale=4)
     for row, job in contest.picked({"2x2": Job(tiny), "7x7": Job(replace(tiny, output=7))}):
-        contest.run(row, job, _plain_calls(job), ("torchvision", "onnxruntime"))
+        contestants = contest.checked(row, job, _plain_calls(job))
+        contestants |= contest.others(row, job, ("torchvision", "onnxruntime"))
+        contestants.pop("floor", None)  # at this size it is the cost of ctypes
+        contest.time(row, contestants)
     yield contest.finish()
 
 

@@ -18,7 +18,7 @@ from bench.ours import LAYOUTS
 from bench.peers import ALL, COLUMNS, GIVEN_NCHW
 from bench.routes import ROUTES
 from bench.table import Ratio, Table
-from bench.timing import Options, WrongResultError
+from bench.timing import Options, UnavailableError, WrongResultError
 from bench.workloads import Workload
 
 MOST_BYTES = 2e9
@@ -127,19 +127,24 @@ def _worst(table: Table, rows: dict[str, dict[str, float]], column: str, slack: 
 
 def tables(options: Options) -> Iterator[Table]:
     rows, faults = {}, []
+    absent: dict[str, None] = {}
     dropped = 0
     end = time.perf_counter() + options.seconds
     for number in filter(lambda number: options.wants(str(number)), range(MOST_DRAWS)):
         one = draw(options.seed, number)
         try:
             row, details = _measure(options, number, one)
-        except WrongResultError as fault:
+        except (ModuleNotFoundError, UnavailableError) as reason:
+            absent[f"The {one.route} route was not run: {reason}"] = None
+        except (WrongResultError, ValueError, TypeError) as fault:
             faults.append(f"seed {options.seed}, {one}: {fault}")
         else:
             rows[f"{number}: {one}"] = row
-            dropped += sum("was not run" not in note for note in details.notes)
+            absent |= dict.fromkeys(note for note in details.notes if "was not run" in note)
+            notes = [note for note in details.notes if note not in absent]
+            dropped += len(notes)
             times = ", ".join(f"{column} {value * 1e3:.3g} ms" for column, value in row.items())
-            print(f"{number}: {one}: {times}", *details.notes, sep="\n    ", file=sys.stderr)
+            print(f"{number}: {one}: {times}", *notes, sep="\n    ", file=sys.stderr)
         if time.perf_counter() > end:
             break
 
@@ -153,9 +158,13 @@ def tables(options: Options) -> Iterator[Table]:
     table.notes = [
         f"Seed {options.seed}, {len(rows)} draws, {len(contested)} of them with a peer."
         f" roikit lost {losses} by more than 3 µs",
-        f"Over all draws, {ratios[0].summary(rows)}".partition("; ")[0],
+        *(
+            f"Over all draws, {ratios[0].title} has a geometric mean of {mean}"
+            for mean in ratios[0].verdicts(rows)[:1]
+        ),
         f"{dropped} times a peer was dropped from a row: it failed, disagreed with the reference"
         f" or needed over {PATIENCE_SECONDS} s",
+        *absent,
     ]
     table.summarised = False
     yield _worst(table, rows, "fastest peer", LOSS_SECONDS)
