@@ -78,15 +78,14 @@ class Kind:
 
     def numbers(self, values: Any, like: Any, name: str) -> Any:
         """Nested lists, or an array of any real type, as a float64 array for a call on `like`."""
-        if is_tensor(values):
-            values = plain_tensor(values, name)
-            values = values.double() if values.is_floating_point() else values
-        elif hasattr(values, "__dlpack__") and not hasattr(values, "__array__"):
+        if hasattr(values, "__dlpack__") and not hasattr(values, "__array__"):
             values = np.from_dlpack(values)
         try:
             array = np.asarray(values)
         except ValueError as error:
             raise ValueError(f"{name} must have rows of equal length") from error
+        except (RuntimeError, TypeError):  # it holds tensors that NumPy cannot read
+            array = np.asarray(_as_lists(values, name))
         if not np.can_cast(array.dtype, np.longdouble) or array.dtype == np.bool_:
             raise TypeError(f"{name} must hold real numbers, not {array.dtype}")
         return array.astype(np.float64, copy=False)
@@ -107,6 +106,9 @@ class Kind:
 
 
 class NumPy(Kind):
+    def __init__(self) -> None:
+        super().__init__(stream=0)  # lets a stray GPU array through, to be refused for its device
+
     def empty(
         self,
         like: Any,
@@ -139,6 +141,14 @@ def plain_tensor(tensor: Any, name: str) -> Any:
     if tensor.is_neg():
         raise ValueError(f"{name} is a lazily negated view: call resolve_neg() on it")
     return tensor
+
+
+def _as_lists(values: Any, name: str) -> Any:
+    if isinstance(values, list | tuple):
+        return [_as_lists(item, name) for item in values]
+    if is_tensor(values):
+        values = plain_tensor(values, name)
+    return values.tolist() if hasattr(values, "tolist") else values
 
 
 def stream_handle(stream: Any) -> int:

@@ -46,9 +46,9 @@ def _join(kind: Kind, like: Any, boxes: Any, options: Mapping[str, Any]) -> tupl
     return boxes, {**options, **whose}
 
 
-def _mark_written(kind: Kind, out: Any) -> None:
+def _mark_written(out: Any) -> None:
     for array in out if isinstance(out, _LISTS) else (out,):
-        kind.mark_written(array)
+        _kind_of(array).mark_written(array)
 
 
 def forward(
@@ -70,7 +70,7 @@ def forward(
         boxes, options = _join(kind, like, boxes, options)
     result = _core.forward(op, kind, maps, boxes, output_size, options, return_indices)
     if "out" in options:
-        _mark_written(kind, options["out"])
+        _mark_written(options["out"])
     return result
 
 
@@ -94,7 +94,7 @@ def backward(
         boxes, options = _join(kind, grad, boxes, options)
     result = _core.backward(op, kind, grad, boxes, shapes, options, maps, indices, wrt)
     if options.get("out") is not None:
-        _mark_written(kind, options["out"])
+        _mark_written(options["out"])
     elif wrt == "boxes" and "_box_counts" in options:
         return _boxes.split(result, options["_box_counts"])
     return result
