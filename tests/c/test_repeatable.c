@@ -1,0 +1,65 @@
+/* The bits of a result depend on neither the threads, the order of tasks nor an address. */
+#include "support/call.h"
+#include "support/check.h"
+
+static void check_repeats(problem problem) {
+    static const int threads[] = {2, 3, 17};
+    result first = solve(&problem);
+    problem.form.at_end = !problem.form.at_end;
+    call *made = call_create(&problem);
+    for (int i = 0; i < COUNT(threads); i++) {
+        check_same_bits(call_solve(made, backwards(threads[i])), first);
+#ifndef RK_EMBEDDED
+        roikit_context pool = {.struct_size = sizeof pool, .threads = threads[i]};
+        CHECK_OK(call_run(made, &pool));
+        check_same_bits(call_take(made), first);
+#endif
+    }
+    call_destroy(made);
+    result_free(first);
+}
+
+static void piled_up_gradients(void) {
+    static const int channels[] = {3, 64, 200};
+    for (int isa = 0; use_isa(isa); isa++) {
+        for (int i = 0; i < 2 * COUNT(channels); i++) {
+            problem problem = problem_of(ALIGN, ROIKIT_BACKWARD);
+            problem.channels = channels[i / 2];
+            problem.form.layout = (roikit_layout)(i % 2);
+            problem.images = 1;
+            problem.boxes = 2000;
+            set_sizes(&problem, 1, 16, 16);
+            check_repeats(problem);
+        }
+    }
+}
+
+/* Large enough that the work is split. */
+static void every_operator_and_pass(void) {
+    uint64_t state = 1;
+    for (int i = 0; i < rounds(3) * PAIRINGS; i++) {
+        problem problem = pairing(i % PAIRINGS);
+        bool has_few_channels = i / PAIRINGS % 3 == 0;
+        problem.seed = (uint64_t)i;
+        problem.form = random_form(&state, problem.pass);
+        problem.channels =
+            has_few_channels ? random_between(&state, 1, 4) : random_between(&state, 20, 80);
+        problem.boxes = has_few_channels ? 400 : 100;
+        set_sizes(&problem, 2, has_few_channels ? 70 : 20, 30);
+        set_bins(&problem, 2, 4, 3);
+        check_repeats(problem);
+    }
+}
+
+static void random_problems(void) {
+    for (int seed = 0; seed < rounds(300); seed++) {
+        problem problem = random_problem(2000000 + (uint64_t)seed);
+        uint64_t state = ~problem.seed;
+        problem.form = random_form(&state, problem.pass);
+        use_isa(random_between(&state, 0, 3));
+        check_repeats(problem);
+    }
+}
+
+const test tests[] = {
+    TEST(piled_up_gradients), TEST(every_operator_and_pass), TEST(random_problems), {0}};
