@@ -203,7 +203,7 @@ static void pass_each_limit(void) {
             (broadcast(&good->boxes, 0, too_many), broadcast(&good->patches, 0, too_many)),
             BAD_VALUE, "limit");
     REFUSES(POOL_MAX, FORWARD, (broadcast(good->maps, 2, 65536), broadcast(good->maps, 3, 32768)),
-            BAD_VALUE, "limit");
+            BAD_VALUE, "cannot address");
     REFUSES(ALIGN, FORWARD, context.threads = ROIKIT_MAX_THREADS + 1, BAD_VALUE, "limit");
     CHECK_REFUSED(roikit_set_num_threads(ROIKIT_MAX_THREADS + 1), ROIKIT_BAD_VALUE, "threads");
 }
