@@ -45,7 +45,7 @@ def _worker(name: str, environments: Path | None, threads: int) -> Worker | str:
 
 
 class Contest:
-    """Fills a table. A fault of roikit's raises; a peer's leaves its cell empty, with a note."""
+    """Fills a table. A fault of roikit's raises; a peer's gets a note."""
 
     def __init__(self, table: Table, options: Options, patience: float = PATIENCE_SECONDS) -> None:
         self.table, self.options, self.patience = table, options, patience
@@ -83,8 +83,7 @@ class Contest:
                 if sample is not None:
                     self._versions[worker.version] = None
                     if fault := self._checker_of(theirs).fault(sample, rules, peer=True):
-                        self._note(f"{column} is left out of {row}: {fault}")
-                        continue
+                        self._note(f"{column} disagrees with the reference on {row}: {fault}")
                 contestants[column] = SelfTimed(partial(worker.take_turn, column), whole_turn=True)
         return contestants
 

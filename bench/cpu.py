@@ -79,8 +79,9 @@ def shapes(options: Options) -> Iterator[Table]:
         "2048-channels": replace(coarse, channels=2048, strides=(32,), boxes_per_image=100),
         "batch-8": replace(single, batch=8, channels=128, boxes_per_image=128, sampling_ratio=0),
     }
+    peers = ("onnxruntime", "openvino", "mnn", "tvm")  # the fastest on some row of `align`
     table = new_table("shapes", "RoIAlign on other shapes", options, _align_ratios())
-    yield beside_peers(table, {name: Job(one) for name, one in workloads.items()}, options)
+    yield beside_peers(table, {name: Job(one) for name, one in workloads.items()}, options, peers)
 
 
 def one_box(options: Options) -> Iterator[Table]:
@@ -124,7 +125,7 @@ def backward(options: Options) -> Iterator[Table]:
     ratios.append(Ratio("fastest / NHWC", ALL, "NHWC"))
     table = new_table("backward", "RoIAlign backward", options, ratios)
     rows = {workload.name: Job(workload, "backward") for workload in ROI_ALIGN}
-    yield beside_peers(table, rows, options)
+    yield beside_peers(table, rows, options, ("torchvision", "mnn"))  # mmcv is as torchvision
 
 
 def others(options: Options) -> Iterator[Table]:

@@ -128,7 +128,7 @@ def _worst(table: Table, rows: dict[str, dict[str, float]], column: str, slack: 
 def tables(options: Options) -> Iterator[Table]:
     rows, faults = {}, []
     absent: dict[str, None] = {}
-    dropped = 0
+    troubles = 0
     end = time.perf_counter() + options.seconds
     for number in filter(lambda number: options.wants(str(number)), range(MOST_DRAWS)):
         one = draw(options.seed, number)
@@ -142,7 +142,7 @@ def tables(options: Options) -> Iterator[Table]:
             rows[f"{number}: {one}"] = row
             absent |= dict.fromkeys(note for note in details.notes if "was not run" in note)
             notes = [note for note in details.notes if note not in absent]
-            dropped += len(notes)
+            troubles += len(notes)
             times = ", ".join(f"{column} {value * 1e3:.3g} ms" for column, value in row.items())
             print(f"{number}: {one}: {times}", *notes, sep="\n    ", file=sys.stderr)
         if time.perf_counter() > end:
@@ -162,8 +162,8 @@ def tables(options: Options) -> Iterator[Table]:
             f"Over all draws, {ratios[0].title} has a geometric mean of {mean}"
             for mean in ratios[0].verdicts(rows)[:1]
         ),
-        f"{dropped} times a peer was dropped from a row: it failed, disagreed with the reference"
-        f" or needed over {PATIENCE_SECONDS} s",
+        f"{troubles} times a peer failed, disagreed with the reference, or was dropped from a row"
+        f" after {PATIENCE_SECONDS} s",
         *absent,
     ]
     table.summarised = False

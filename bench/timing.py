@@ -25,7 +25,7 @@ class WrongResultError(Exception):
 @dataclass(frozen=True)
 class Options:
     rows: tuple[str, ...] = ("*",)  # shell patterns
-    turns: int = 9
+    turns: int = 7
     threads: int = field(default_factory=lambda: len(os.sched_getaffinity(0)))
     seed: int = 0
     peers: bool = True

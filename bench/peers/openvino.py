@@ -13,13 +13,8 @@ from bench.peers import Level, by_level
 from bench.timing import SelfTimed
 
 VERSION = f"OpenVINO {openvino.__version__.partition('-')[0]}"
-KINDS = {
-    "roi_align avg",
-    "roi_align max",
-    "roi_align_rotated avg",
-    "roi_pool max",
-    "roi_pool bilinear",
-}
+# Its rotated RoIAlign is not entered: at about 50 ms a box, one call would take minutes.
+KINDS = {"roi_align avg", "roi_align max", "roi_pool max", "roi_pool bilinear"}
 _core = openvino.Core()
 
 
@@ -29,8 +24,6 @@ def _node(level: Level, features: Any, boxes: Any) -> Any:
         return opset15.roi_pooling(features, boxes, [size, size], level.scale, job.full_mode)
     images = level.boxes[:, 0].astype(np.int32)
     shared = (features, boxes, images, size, size, job.workload.sampling_ratio, level.scale)
-    if job.operator == "roi_align_rotated":
-        return opset15.roi_align_rotated(*shared, clockwise_mode=False)
     return opset15.roi_align(*shared, job.full_mode, "half_pixel_for_nn")
 
 
@@ -71,7 +64,6 @@ def _enter(threads: int, level: Level, *, node_alone: bool) -> Entry:
 def prepare(job: Job, threads: int) -> dict[str, Entry]:
     if job.kind not in KINDS or job.direction != "forward":
         return {}
-    # OpenVINO's own pyramid node has other rules; here the levels are plain nodes.
     rules = {"convention": "openvino"} if job.mode == "max" or job.operator == "roi_pool" else {}
     return {
         column: by_level(job, partial(_enter, threads, node_alone=alone), rules)
