@@ -1,4 +1,6 @@
-"""The same bits on every run, whatever the number of threads and the addresses."""
+"""The same bits on every run, whatever the threads, the addresses and earlier calls."""
+
+from functools import partial
 
 import numpy as np
 import pytest
@@ -24,14 +26,18 @@ def restore_threads():
     roikit.set_num_threads(threads)
 
 
-def every_pass(call, grad, backend, layout):
-    results, indices = [call.forward(backend, layout)], None
+def every_pass(call, grad, backend, layout, before_each=lambda: None):
+    def run(method, *arguments, **keywords):
+        before_each()
+        return method(backend, *arguments, layout=layout, **keywords)
+
+    results, indices = [run(call.forward)], None
     if call.variant.has_indices:
-        _, indices = call.forward(backend, layout, return_indices=True)
+        _, indices = run(call.forward, return_indices=True)
         results.append(indices)
-    results += call.backward(backend, grad, layout, indices)
+    results += run(call.backward, grad, indices=indices)
     if call.variant.has_box_gradient:
-        results.append(call.box_backward(backend, grad, layout))
+        results.append(run(call.box_backward, grad))
     return [result.view(np.uint32) for result in results]
 
 
@@ -47,3 +53,24 @@ def test_same_bits(problem, layout, backend):
         moved = UNALIGNED.get(layout.axes, layout) if threads == 3 else layout
         for a, b in zip(first, every_pass(call, grad, backend, moved), strict=True):
             np.testing.assert_array_equal(a, b, err_msg=f"{threads} threads")
+
+
+def fill_scratch(backend, value):
+    """A call that leaves `value` in whatever working memory the library keeps for the next."""
+    features = np.full((1, 64, 32, 64), value, np.float32)
+    backend.run(roikit.roi_align, features, np.array([[0, 0, 0, 64, 32]] * 4, np.float32), 16)
+
+
+@pytest.mark.parametrize("kind", FAMILIES, ids=str)
+def test_nothing_is_left_over_from_the_call_before(kind, backend):
+    """Few boxes, so that a pixel which one of them fails to load is not loaded for another."""
+    roikit.set_num_threads(1)
+    for seed in range(24):
+        call = Problem(kind, Scene("sparse", (9, 37), channels=9, batch=1, count=3)).call(seed)
+        grad = np.ones(call.output_shape, np.float32)
+        after = [
+            every_pass(call, grad, backend, NCHW, partial(fill_scratch, backend, value))
+            for value in (0, np.nan)
+        ]
+        for a, b in zip(*after, strict=True):
+            np.testing.assert_array_equal(a, b, err_msg=f"seed {seed}")
