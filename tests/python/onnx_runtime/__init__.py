@@ -1,0 +1,1 @@
+"""The ONNX Runtime provider and roikit.onnx."""
