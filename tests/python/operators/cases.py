@@ -10,6 +10,7 @@ from . import boxes
 from .calls import Call
 from .layouts import LAYOUTS, NCHW, NHWC, VIEWS, Layout
 from .variants import FAMILIES, VARIANTS, Variant
+from .variants import variant as variant_of
 
 FLOAT_TYPES = ("float32", "float16", "bfloat16", "float64")
 EIGHT_BIT_TYPES = ("uint8", "int8", "uint8_to_float32", "int8_to_float32")
@@ -145,6 +146,11 @@ LARGE_OUTPUTS = [
     Scene("wide_output", size=(9, 700), bins=(2, 1500), ratio=0, count=2, channels=10),
     Scene("tall_output", size=(60, 9), bins=(300, 2), count=2, channels=17),
 ]
+# Large enough for threads, several groups of channels and stores that bypass the cache.
+DETECTOR = Scene("detector", size=(19, 25), bins=(7, 7), channels=264, batch=8, count=200)
+DEEP = Scene("deep", size=(5, 7), bins=(2, 2), channels=2051, batch=1, count=6)
+
+STRIDED = [layout for layout in VIEWS if layout.name in ("NCHW_every_other", "NHWC_window")]
 
 
 def _problems():
@@ -161,15 +167,23 @@ def _problems():
             yield from ((Problem(variant, scene), [NCHW]) for scene in EDGES)
     for variant in FAMILIES:
         for dtype in FLOAT_TYPES + EIGHT_BIT_TYPES * variant.has_8_bit:
-            views = VIEWS if dtype == "float32" else VIEWS[3:9:5]
+            views = VIEWS if dtype == "float32" else STRIDED
             yield Problem(variant, PLAIN, dtype), LAYOUTS + views
             if dtype != "float32":
                 yield Problem(variant, replace(AWKWARD, channels=3), dtype), [NCHW, NHWC]
-        for scene in CHANNEL_COUNTS + SHAPES:
+        if variant.has_8_bit and variant.mode != "max":
+            for dtype in ("uint8", "uint8_to_float32"):
+                yield Problem(variant, LARGE_OUTPUTS[0], dtype), [NCHW, NHWC]
+        for scene in [*CHANNEL_COUNTS, DEEP, *SHAPES]:
             yield Problem(variant, scene), [NCHW, NHWC]
         # A position-sensitive map has a channel for each bin.
         if not variant.is_position_sensitive:
             yield from ((Problem(variant, scene), [NCHW, NHWC]) for scene in LARGE_OUTPUTS)
+    unaligned = [layout for layout in VIEWS if layout.view == "unaligned"]
+    yield Problem(variant_of("roi_align"), DETECTOR), [NCHW, NHWC, LAYOUTS[3], *unaligned]
+    yield Problem(variant_of("multiscale_roi_align"), DETECTOR, "float16"), [NCHW, NHWC]
+    yield Problem(variant_of("roi_pool"), replace(DETECTOR, count=100)), [NCHW, NHWC]
+    yield Problem(variant_of("ps_roi_align"), replace(DETECTOR, channels=21, batch=1)), [NCHW, NHWC]
 
 
 CASES = [Case(problem, layout) for problem, layouts in _problems() for layout in layouts]

@@ -17,6 +17,8 @@ def as_double(array):
 def assert_close(actual, expected, tolerance):
     """`actual` may also be rounded once to its own type."""
     assert actual.shape == expected.shape
+    if np.all(np.abs(as_double(actual) - expected) <= tolerance):
+        return
     if actual.dtype.kind in "iu":
         limits, step = np.iinfo(actual.dtype), 1
         expected = np.clip(expected, limits.min, limits.max)
