@@ -6,7 +6,7 @@
 #include <string.h>
 
 interned_names interned;
-static PyTypeObject *ndarray_type;
+PyTypeObject *ndarray_type;
 
 bool init_arrays(void) {
     PyObject *numpy = PyImport_ImportModule("numpy");
@@ -16,6 +16,7 @@ bool init_arrays(void) {
         return false;
     }
     interned = (interned_names){
+        .dtype = PyUnicode_InternFromString("dtype"),
         .empty = PyUnicode_InternFromString("empty"),
         .export = PyUnicode_InternFromString("export"),
         .numbers = PyUnicode_InternFromString("numbers"),
@@ -171,9 +172,10 @@ static bool view_exchanged(PyObject *array, const char *name, roikit_tensor *ten
     return view_dltensor(&source, name, tensor, facts);
 }
 
-/* The object to read: the array itself, or what its kind makes of it. */
-static PyObject *source_of(array_set *set, PyObject *array, const char *name) {
-    if (PyObject_TypeCheck(array, ndarray_type)) {
+/* The object to read: the array itself, or what its kind makes of it. A new array has nothing for
+ * the kind to check, so it is read as the leader was. */
+static PyObject *source_of(array_set *set, PyObject *array, const char *name, array_use use) {
+    if (PyObject_TypeCheck(array, ndarray_type) || (use == USE_NEW && set->leader_is_its_source)) {
         return array;
     }
     PyObject *export = PyObject_GetAttr(set->kind, interned.export);
@@ -243,7 +245,7 @@ bool view_array(array_set *set, PyObject *array, const char *name, array_use use
     if (use == USE_NUMBERS && (is_list(array) || PyRange_Check(array))) {
         return view_converted(set, array, name, tensor);
     }
-    PyObject *source = source_of(set, array, name);
+    PyObject *source = source_of(set, array, name, use);
     array_facts facts = {.dtype.lanes = 1, .device = {kDLCPU, 0}};
     *tensor = (roikit_tensor){0};
     if (source == NULL ||
@@ -258,6 +260,9 @@ bool view_array(array_set *set, PyObject *array, const char *name, array_use use
     }
     if (use == USE_WRITE && facts.read_only) {
         return FAIL(PyExc_ValueError, "%s is read-only", name);
+    }
+    if (set->leader == NULL) {
+        set->leader_is_its_source = source == array;
     }
     return join_set(set, array, name, tensor->dtype, facts.device);
 }

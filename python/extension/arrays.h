@@ -16,6 +16,7 @@ typedef struct array_set {
     PyObject *leader;
     const char *leader_name;
     roikit_dtype leader_dtype;
+    bool leader_is_its_source; /* and not a capsule made from it */
     roikit_backend backend;
     int32_t device;
     int buffer_count, object_count;
@@ -26,14 +27,16 @@ typedef struct array_set {
 typedef enum array_use {
     USE_READ,
     USE_WRITE,
+    USE_NEW,    /* just allocated */
     USE_NUMBERS /* read, and converted first if a list or of a type that the library lacks */
 } array_use;
 
 /* The attributes of a kind, and other names that every call looks up. */
 typedef struct interned_names {
-    PyObject *empty, *export, *numbers, *stream, *threads, *exchange_api;
+    PyObject *dtype, *empty, *export, *numbers, *stream, *threads, *exchange_api;
 } interned_names;
 extern interned_names interned;
+extern PyTypeObject *ndarray_type;
 
 bool init_arrays(void);
 

@@ -6,6 +6,10 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+static const int64_t sizes[] = {
+    [ROIKIT_FLOAT32] = 4, [ROIKIT_FLOAT16] = 2, [ROIKIT_BFLOAT16] = 2, [ROIKIT_FLOAT64] = 8,
+    [ROIKIT_UINT8] = 1,   [ROIKIT_INT8] = 1,    [ROIKIT_INT32] = 4,    [ROIKIT_INT64] = 8};
+
 layout_axes axes_of(roikit_layout layout, int spatial_count) {
     bool blocked = layout == ROIKIT_NCHWC || layout == ROIKIT_CNHWC;
     return (layout_axes){
@@ -34,9 +38,6 @@ bool is_channels_last(const roikit_tensor *tensor, layout_axes axes) {
 }
 
 int64_t lay_out(roikit_tensor *tensor, layout_axes axes, memory_order order) {
-    static const int64_t sizes[] = {
-        [ROIKIT_FLOAT32] = 4, [ROIKIT_FLOAT16] = 2, [ROIKIT_BFLOAT16] = 2, [ROIKIT_FLOAT64] = 8,
-        [ROIKIT_UINT8] = 1,   [ROIKIT_INT8] = 1,    [ROIKIT_INT32] = 4,    [ROIKIT_INT64] = 8};
     int channel_place = order == CHANNELS_LAST ? tensor->ndim - 1 : 1;
     int other = tensor->ndim - 1;
     int64_t step = 1;
@@ -90,28 +91,78 @@ static void advise_huge_pages(char *start, int64_t bytes) {
 #endif
 }
 
-PyObject *allocate(array_set *set, roikit_tensor *tensor, int64_t bytes) {
-    PyObject *shape = tuple_of(tensor->shape, tensor->ndim);
-    PyObject *strides = bytes == 0 || is_row_major(tensor)
-                            ? Py_NewRef(Py_None)
-                            : tuple_of(tensor->strides, tensor->ndim);
-    PyObject *dtype = tensor->dtype == set->leader_dtype
-                          ? Py_NewRef(Py_None)
-                          : PyUnicode_FromString(dtype_names[tensor->dtype]);
-    PyObject *size = PyLong_FromLongLong(bytes);
+/* What both ways of allocating are told. Strides are None if row-major. */
+typedef struct array_request {
+    PyObject *shape, *strides, *dtype, *size;
+} array_request;
+
+/* NumPy promises only 16 bytes of alignment, and streaming stores need a whole cache line. */
+static PyObject *new_aligned_ndarray(const array_request *request, int64_t bytes) {
+    enum { LINE = 64 };
+    PyObject *type = (PyObject *)ndarray_type;
+    PyObject *memory =
+        PyObject_CallFunction(type, "Ks", (unsigned long long)bytes + LINE - 1, "uint8");
     PyObject *array = NULL;
-    if (shape != NULL && strides != NULL && dtype != NULL && size != NULL) {
-        array = keep(set, PyObject_CallMethodObjArgs(set->kind, interned.empty, set->leader, shape,
-                                                     strides, dtype, size, NULL));
+    Py_buffer buffer;
+    if (memory != NULL && PyObject_GetBuffer(memory, &buffer, PyBUF_SIMPLE) == 0) {
+        int offset = (int)(-(uintptr_t)buffer.buf % LINE);
+        PyBuffer_Release(&buffer);
+        array = PyObject_CallFunction(type, "OOOiO", request->shape, request->dtype, memory, offset,
+                                      request->strides);
     }
-    Py_XDECREF(shape);
-    Py_XDECREF(strides);
-    Py_XDECREF(dtype);
-    Py_XDECREF(size);
+    Py_XDECREF(memory);
+    return array;
+}
+
+static PyObject *new_ndarray(const array_request *request, int64_t bytes) {
+    if (bytes >= 1 << 16) {
+        return new_aligned_ndarray(request, bytes);
+    }
+    return request->strides == Py_None
+               ? PyObject_CallFunctionObjArgs((PyObject *)ndarray_type, request->shape,
+                                              request->dtype, NULL)
+               : PyObject_CallFunction((PyObject *)ndarray_type, "OOOiO", request->shape,
+                                       request->dtype, Py_None, 0, request->strides);
+}
+
+/* NumPy is called from here, as a call through its kind would add a fifth to the smallest calls. */
+static PyObject *new_array(const array_set *set, const roikit_tensor *tensor, int64_t bytes) {
+    bool numpy = PyObject_TypeCheck(set->leader, ndarray_type);
+    int64_t strides[ROIKIT_MAX_DIMS];
+    for (int axis = 0; axis < tensor->ndim; axis++) {
+        strides[axis] = tensor->strides[axis] * (numpy ? sizes[tensor->dtype] : 1);
+    }
+    array_request request = {
+        .shape = tuple_of(tensor->shape, tensor->ndim),
+        .strides = bytes == 0 || is_row_major(tensor) ? Py_NewRef(Py_None)
+                                                      : tuple_of(strides, tensor->ndim),
+        .dtype = tensor->dtype != set->leader_dtype
+                     ? PyUnicode_FromString(dtype_names[tensor->dtype])
+                 : numpy ? PyObject_GetAttr(set->leader, interned.dtype)
+                         : Py_NewRef(Py_None),
+        .size = PyLong_FromLongLong(bytes),
+    };
+    PyObject *array = NULL;
+    if (request.shape != NULL && request.strides != NULL && request.dtype != NULL &&
+        request.size != NULL) {
+        array = numpy ? new_ndarray(&request, bytes)
+                      : PyObject_CallMethodObjArgs(set->kind, interned.empty, set->leader,
+                                                   request.shape, request.strides, request.dtype,
+                                                   request.size, NULL);
+    }
+    Py_XDECREF(request.shape);
+    Py_XDECREF(request.strides);
+    Py_XDECREF(request.dtype);
+    Py_XDECREF(request.size);
+    return array;
+}
+
+PyObject *allocate(array_set *set, roikit_tensor *tensor, int64_t bytes) {
+    PyObject *array = keep(set, new_array(set, tensor, bytes));
     if (!is_given(array)) {
         return array;
     }
-    if (!view_array(set, array, "the result", USE_WRITE, tensor)) {
+    if (!view_array(set, array, "the result", USE_NEW, tensor)) {
         return NULL;
     }
     if (set->backend == ROIKIT_CPU) {

@@ -21,8 +21,8 @@ typedef enum memory_order { ROW_MAJOR, CHANNELS_LAST, CHANNELS_FIRST } memory_or
  * shape has no size. */
 int64_t lay_out(roikit_tensor *tensor, layout_axes axes, memory_order order);
 
-/* Has the set's kind allocate the laid-out tensor, and views that. Returns a reference that the set
- * keeps: None if the kind does not allocate, and NULL after raising. */
+/* Has the leader's library allocate the laid-out tensor, and views that. Returns a reference that
+ * the set keeps: None if the library is unknown, and NULL after raising. */
 PyObject *allocate(array_set *set, roikit_tensor *tensor, int64_t bytes);
 
 /* A tuple of integers. */

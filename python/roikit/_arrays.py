@@ -1,4 +1,4 @@
-"""What roikit needs from an array library, and NumPy's answers."""
+"""What roikit needs from an array library."""
 
 import operator
 import sys
@@ -8,18 +8,17 @@ from typing import Any
 
 import numpy as np
 
+LISTS = (list, tuple)
+
 _DLPACK_CUDA = (2, 13)  # device memory and managed memory
 _DLPACK_DEFAULT_STREAM = 1
-
-# From this size on, a result starts on a cache line, which the kernels' streaming stores need.
-LARGE_BYTES = 1 << 16
 
 
 class Kind:
     """The library of a call's first array. The extension calls these methods as it needs them.
 
-    This class itself serves libraries that roikit does not know: it reads their arrays, but cannot
-    make any, or tell their current stream.
+    This class itself serves NumPy, whose arrays the extension reads and makes unaided, and
+    libraries that roikit does not know, whose arrays it can only read.
     """
 
     threads: Callable[[], int] | None = None
@@ -105,26 +104,6 @@ class Kind:
         """Tells the library that a call has overwritten the caller's `out`."""
 
 
-class NumPy(Kind):
-    def __init__(self) -> None:
-        super().__init__(stream=0)  # lets a stray GPU array through, to be refused for its device
-
-    def empty(
-        self,
-        like: Any,
-        shape: tuple[int, ...],
-        strides: tuple[int, ...] | None,
-        dtype: str | None,
-        size: int,
-    ) -> Any:
-        element = np.dtype(dtype) if dtype else like.dtype
-        steps = strides and [stride * element.itemsize for stride in strides]
-        if size < LARGE_BYTES:
-            return np.ndarray(shape, element, None, 0, steps)
-        memory = np.empty(size + 63, np.uint8)
-        return np.ndarray(shape, element, memory.data, -memory.ctypes.data % 64, steps)
-
-
 def is_tensor(array: object) -> bool:
     torch = sys.modules.get("torch")
     return torch is not None and isinstance(array, torch.Tensor)
@@ -144,7 +123,7 @@ def plain_tensor(tensor: Any, name: str) -> Any:
 
 
 def _as_lists(values: Any, name: str) -> Any:
-    if isinstance(values, list | tuple):
+    if isinstance(values, LISTS):
         return [_as_lists(item, name) for item in values]
     if is_tensor(values):
         values = plain_tensor(values, name)

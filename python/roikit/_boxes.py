@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from itertools import accumulate
 from typing import Any
 
-from ._arrays import Kind
+from ._arrays import LISTS, Kind
 
 
 def _shape(item: Any) -> tuple[int, ...]:
     """An array's shape, or that of nested lists as far as their first items tell."""
-    if isinstance(item, list | tuple):
+    if isinstance(item, LISTS):
         return (len(item), *_shape(item[0])) if item else (0,)
     return tuple(getattr(item, "shape", ()))
 

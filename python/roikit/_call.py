@@ -4,37 +4,33 @@ import sys
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
+from numpy import ndarray
 
 from . import _boxes, _core
-from ._arrays import Kind, NumPy, is_tensor, stream_handle
-
-_LISTS = (list, tuple)
+from ._arrays import LISTS, Kind, stream_handle
 
 
 class _Kinds(dict[type, Kind]):
     """The kind of each type of array. PyTorch and CuPy are never imported for their own sake."""
 
-    def of(self, array: object) -> Kind:
-        kind = self.get(type(array))
-        if kind is None:
-            kind = self[type(array)] = self._find(array)
-        return kind
-
-    @staticmethod
-    def _find(array: object) -> Kind:
-        if is_tensor(array):
+    def __missing__(self, array_type: type) -> Kind:
+        torch, cupy = sys.modules.get("torch"), sys.modules.get("cupy")
+        if torch and issubclass(array_type, torch.Tensor):
             from ._torch_arrays import TORCH
 
-            return TORCH
-        if "cupy" in sys.modules and isinstance(array, sys.modules["cupy"].ndarray):
+            self[array_type] = TORCH
+        elif cupy and issubclass(array_type, cupy.ndarray):
             from ._cupy_arrays import CUPY
 
-            return CUPY
-        return NumPy() if isinstance(array, np.ndarray) else Kind()
+            self[array_type] = CUPY
+        else:
+            # NumPy's stream only lets a stray GPU array through, to be refused for its device.
+            self[array_type] = Kind(stream=0 if issubclass(array_type, ndarray) else None)
+        return self[array_type]
 
 
-_kind_of = _Kinds().of
+_KINDS = _Kinds()
+_NUMPY = _KINDS[ndarray]
 
 
 def _join(kind: Kind, like: Any, boxes: Any, options: Mapping[str, Any]) -> tuple[Any, Any]:
@@ -47,8 +43,8 @@ def _join(kind: Kind, like: Any, boxes: Any, options: Mapping[str, Any]) -> tupl
 
 
 def _mark_written(out: Any) -> None:
-    for array in out if isinstance(out, _LISTS) else (out,):
-        _kind_of(array).mark_written(array)
+    for array in out if isinstance(out, LISTS) else (out,):
+        _KINDS[type(array)].mark_written(array)
 
 
 def forward(
@@ -60,13 +56,15 @@ def forward(
     return_indices: bool = False,
     kind: Kind | None = None,
 ) -> Any:
-    like = maps[0] if isinstance(maps, _LISTS) and maps else maps
+    if type(maps) is type(boxes) is type(options.get("out", maps)) is ndarray:  # a short cut
+        return _core.forward(op, _NUMPY, maps, boxes, output_size, options, return_indices)
+    like = maps[0] if isinstance(maps, LISTS) and maps else maps
     if kind is None:
-        kind = _kind_of(like)
+        kind = _KINDS[type(like)]
         if options.get("stream") is not None:
             with kind.on_stream(like, stream_handle(options["stream"])) as kind:
                 return forward(op, maps, boxes, output_size, options, return_indices, kind)
-    if isinstance(boxes, _LISTS):
+    if isinstance(boxes, LISTS):
         boxes, options = _join(kind, like, boxes, options)
     result = _core.forward(op, kind, maps, boxes, output_size, options, return_indices)
     if "out" in options:
@@ -86,11 +84,11 @@ def backward(
     kind: Kind | None = None,
 ) -> Any:
     if kind is None:
-        kind = _kind_of(grad)
+        kind = _KINDS[type(grad)]
         if options.get("stream") is not None:
             with kind.on_stream(grad, stream_handle(options["stream"])) as kind:
                 return backward(op, grad, boxes, shapes, options, maps, indices, wrt, kind)
-    if isinstance(boxes, _LISTS):
+    if isinstance(boxes, LISTS):
         boxes, options = _join(kind, grad, boxes, options)
     result = _core.backward(op, kind, grad, boxes, shapes, options, maps, indices, wrt)
     if options.get("out") is not None:

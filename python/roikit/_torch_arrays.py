@@ -6,10 +6,11 @@ from typing import Any
 
 import torch
 
-from ._arrays import LARGE_BYTES, Kind, plain_tensor
+from ._arrays import Kind, plain_tensor
 
 # Since PyTorch 2.10, and 20 times quicker than a capsule.
 _HAS_EXCHANGE_API = hasattr(torch.Tensor, "__dlpack_c_exchange_api__")
+_LARGE_BYTES = 1 << 16
 
 
 class Torch(Kind):
@@ -40,13 +41,13 @@ class Torch(Kind):
         size: int,
     ) -> torch.Tensor:
         element = getattr(torch, dtype) if dtype else None
-        if size >= LARGE_BYTES and torch.are_deterministic_algorithms_enabled():
+        if size >= _LARGE_BYTES and torch.are_deterministic_algorithms_enabled():
             # In this mode new tensors are filled with NaN, which is wasted on a result.
             memory: Any = torch.UntypedStorage(size, device=like.device)  # type: ignore[no-untyped-call]
             return like.new_empty(0, dtype=element).set_(memory, 0, shape, strides or ())
         if strides:
             return like.new_empty_strided(shape, strides, dtype=element)
-        return like.new_empty(shape, dtype=element) if element else like.new_empty(shape)
+        return like.new_empty(*shape, dtype=element) if element else like.new_empty(*shape)
 
     def export(self, array: Any, name: str) -> object:
         if _HAS_EXCHANGE_API and isinstance(array, torch.Tensor):

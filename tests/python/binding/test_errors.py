@@ -116,7 +116,7 @@ def ids(value):
         ({"device": "cuda:0"}, ValueError, "^device is 'cuda:0', but input is on cpu"),
         ({"device": "opencl:999"}, RuntimeError, "OpenCL"),
         ({"stream": 0}, ValueError, "^stream is for arrays on a GPU"),
-        ({"stream": "default"}, TypeError, "^stream"),
+        ({"stream": "default", "boxes": []}, TypeError, "^stream"),
         ({"bad_row": np.zeros(1, np.int32)}, ValueError, "^bad_row is for arrays on a GPU"),
         ({"lay_out": "NHWC"}, TypeError, "unexpected keyword argument 'lay_out'"),
     ],

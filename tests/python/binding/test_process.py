@@ -156,19 +156,23 @@ def test_calls_leak_nothing(call):
             with suppress(ValueError, TypeError):
                 call.forward(maps, bad_boxes, **bad)
 
-    def memory_after(rounds):
-        for _ in range(rounds):
+    def growth():
+        before = tracemalloc.get_traced_memory()[0]
+        for _ in range(20):
             exercise()
         gc.collect()
-        return tracemalloc.get_traced_memory()[0], [sys.getrefcount(item) for item in watched]
+        return tracemalloc.get_traced_memory()[0] - before
 
+    exercise()
+    gc.collect()
+    counts = [sys.getrefcount(item) for item in watched]
     tracemalloc.start()
     try:
-        (before, counts_before), (after, counts_after) = memory_after(20), memory_after(100)
+        # Python's caches grow too, but only for a while. No object is smaller than 24 bytes.
+        assert any(growth() < 20 * 24 for _ in range(50))
     finally:
         tracemalloc.stop()
-    assert counts_after == counts_before
-    assert after - before < 100 * 24  # less than the smallest object in each round
+    assert [sys.getrefcount(item) for item in watched] == counts
 
 
 def test_workspaces_do_not_pile_up_as_threads_come_and_go():
