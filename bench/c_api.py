@@ -121,9 +121,10 @@ def entry(operands: Operands, threads: int) -> Entry:
     _succeed(_library().roikit_workspace_size(*call, ctypes.byref(size)))
     arrays["workspace"] = [np.empty(size.value, np.uint8)]
     context.workspace, context.workspace_size = arrays["workspace"][0].ctypes.data, size.value
+    struct.arrays = arrays  # it holds bare addresses
     run = partial(_library().roikit_run, *call)
 
-    def result(_keep: object = arrays) -> Any:  # the structs hold bare addresses
+    def result() -> Any:
         operands.spoil_out()
         _succeed(run())
         return operands.channels_first(operands.out)

@@ -10,9 +10,9 @@ from bench.table import Table, figure
 OURS = {"NHWC": "roikit, channels-last", "NCHW": "roikit, NCHW"}
 PEERS = {
     "OpenVINO node": "OpenVINO, best layout",
-    "MNN": "MNN",
-    "ONNX Runtime": "ONNX Runtime",
-    "torchvision": "torchvision",
+    "MNN": "MNN, NCHW",
+    "ONNX Runtime": "ONNX Runtime, NCHW",
+    "torchvision": "torchvision, NCHW",
 }
 COLOURS = {"NHWC": "#0b5fa5", "NCHW": "#5ba3dc"}
 GREY = "#b4b9bf"

@@ -56,15 +56,16 @@ def time_once(contestant: Contestant) -> float:
 
 
 def take_turn(contestant: Contestant) -> float:
-    """The median of as many calls as start within one turn."""
+    """The median of the calls that start within a turn. Unless slow, a call is made twice at least,
+    because the first meets the caches and the free pages that another contestant left."""
     if isinstance(contestant, SelfTimed) and contestant.whole_turn:
         return contestant.call()
     end = time.perf_counter() + TURN_SECONDS
     seconds = [time_once(contestant)]
-    while time.perf_counter() < end:
+    while time.perf_counter() < end or (len(seconds) < 2 and seconds[0] < 2 * SLOW_SECONDS):
         seconds.append(time_once(contestant))
     settle()
-    return statistics.median(seconds)
+    return statistics.median_low(seconds)
 
 
 def settle() -> None:

@@ -1,5 +1,7 @@
+import os
 from collections.abc import Callable
 from functools import partial
+from itertools import cycle, islice
 from typing import Any
 
 import numpy as np
@@ -42,14 +44,20 @@ def enter(open_session: Callable[..., Any], threads: int, level: Level) -> Entry
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
     options.add_session_config_entry("session.force_spinning_stop", "1")  # a pool for each level
+    # Pinned, as they are with the default count. Processors are numbered from 1.
+    cpus = list(islice(cycle(sorted(os.sched_getaffinity(0))), 1, threads))
+    if cpus:
+        pins = ";".join(str(cpu + 1) for cpu in cpus)
+        options.add_session_config_entry("session.intra_op_thread_affinities", pins)
     session = open_session(model.SerializeToString(), options, providers=["CPUExecutionProvider"])
     result = aligned_empty((len(boxes), *workload.output_shape[1:]))
     binding = session.io_binding()
     for name, array in feed.items():
         binding.bind_cpu_input(name, array)
     binding.bind_output("y", "cpu", 0, result.dtype, result.shape, result.ctypes.data)
+    binding.arrays = feed, result  # it holds bare addresses
     run = partial(session.run_with_iobinding, binding)
-    return Entry(run, lambda: (run(), feed, result)[-1])  # the binding does not own these arrays
+    return Entry(run, lambda: (run(), result)[-1])
 
 
 def prepare(job: Job, threads: int) -> dict[str, Entry]:
