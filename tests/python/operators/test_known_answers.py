@@ -225,3 +225,24 @@ def test_pool_backward_skips_indices_that_are_off_the_map(on):
     total = on.roi_pool_backward(grad, box(0, 0, 7, 7), (2, 1, 8, 8), indices=indices)
     assert np.argwhere(total).tolist() == [[0, 0, 7, 7]]
     assert total.sum() == 2
+
+
+def test_the_highest_sampling_ratio(on):
+    """A pixel's weight adds up 1024 terms on each axis, and each addition may round."""
+    average = on.roi_align(RAMP, box(1, 1, 3, 3), 1, 1, 1024, True)
+    assert_allclose(average, [[[[16.5]]]], rtol=1024 * np.finfo(np.float32).eps)
+    last_sample = 2.5 - 1 / 1024
+    assert on.roi_align(RAMP, box(1, 1, 3, 3), 1, 1, 1024, True, mode="max") == 11 * last_sample
+
+
+@pytest.mark.parametrize("dtype", ["float64", "float16", "bfloat16", "int32", "int64", "uint8"])
+def test_boxes_of_any_type(on, dtype):
+    patch = on.roi_align(RAMP, box(1, 1, 3, 3).astype(dtype), 2, 1, 1, True)
+    assert_array_equal(patch, [[[[11, 12], [21, 22]]]])
+
+
+@pytest.mark.parametrize(("dtype", "answer"), [("float32", 3), ("float64", 2)])
+def test_the_features_decide_the_precision_of_geometry(on, dtype, answer):
+    """The corner rounds down in float64, but is 2.5 in float32."""
+    boxes = np.array([[0, 0, 0, 2.5 - 1e-12, 0]])
+    assert on.roi_pool(RAMP.astype(dtype), boxes, 1) == answer
