@@ -31,6 +31,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("-t", "--threads", type=int, default=defaults.threads)
     parser.add_argument("--seed", type=int, default=defaults.seed)
     parser.add_argument("--seconds", type=float, default=defaults.seconds, help="of the sweep")
+    parser.add_argument("--megabytes", type=int, default=defaults.megabytes, help="of its jobs")
     parser.add_argument(
         "--envs",
         type=Path,
@@ -49,8 +50,8 @@ def parse_arguments() -> argparse.Namespace:
     arguments = parser.parse_args()
     if unknown := set(arguments.suites) - set(SUITES):
         parser.error(f"no suite {', '.join(sorted(unknown))}; there are {', '.join(SUITES)}")
-    if min(arguments.turns, arguments.threads) < 1:
-        parser.error("--turns and --threads must be at least 1")
+    if min(arguments.turns, arguments.threads, arguments.megabytes) < 1:
+        parser.error("--turns, --threads and --megabytes must be at least 1")
     if arguments.save == results.PUBLISHED and (arguments.ours or arguments.rows != "*"):
         parser.error("the docs show whole tables: with --rows or --ours, give --save a FILE")
     return arguments
@@ -66,6 +67,7 @@ def main() -> None:
         peers=not arguments.ours,
         environments=arguments.envs,
         seconds=arguments.seconds,
+        megabytes=arguments.megabytes,
     )
     faults = []
     for name in arguments.suites or [name for name, suite in SUITES.items() if suite.by_default]:

@@ -47,8 +47,14 @@ def _worker(name: str, environments: Path | None, threads: int) -> Worker | str:
 class Contest:
     """Fills a table. A fault of roikit's raises; a peer's gets a note."""
 
-    def __init__(self, table: Table, options: Options, patience: float = PATIENCE_SECONDS) -> None:
-        self.table, self.options, self.patience = table, options, patience
+    def __init__(
+        self,
+        table: Table,
+        options: Options,
+        patience: float = PATIENCE_SECONDS,
+        limit: float = SECONDS_A_CONTESTANT,
+    ) -> None:
+        self.table, self.options, self.patience, self.limit = table, options, patience, limit
         roikit.set_num_threads(options.threads)
         self._versions: dict[str, None] = {}
         self._checker: Checker | None = None
@@ -88,7 +94,7 @@ class Contest:
         return contestants
 
     def time(self, row: str, contestants: Mapping[str, Contestant]) -> None:
-        self.table.rows[row] = alternate(contestants, self.options.turns, SECONDS_A_CONTESTANT)
+        self.table.rows[row] = alternate(contestants, self.options.turns, self.limit)
 
     def finish(self) -> Table:
         if self._versions:

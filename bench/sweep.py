@@ -1,6 +1,6 @@
 """Random shapes through every route, to find where roikit is slowest against the peers and floor.
 
-Draw number N of a seed is always the same job: `--seed S --rows N` repeats it alone.
+With the same --seed and --megabytes, draw N is always the same job: `--rows N` repeats it alone.
 """
 
 import math
@@ -21,10 +21,10 @@ from bench.table import Ratio, Table
 from bench.timing import Options, UnavailableError, WrongResultError
 from bench.workloads import Workload
 
-MOST_BYTES = 2e9
 MOST_DRAWS = 10_000
 SHOWN = 12
 PATIENCE_SECONDS = 5  # a peer that needs longer is dropped from the row
+SECONDS_A_CONTESTANT = 0.05
 LOSS_SECONDS = 3e-6
 
 # Operator, mode and whether it has a pyramid, a box gradient and 8-bit input.
@@ -89,8 +89,10 @@ def _workload(rng: np.random.Generator, operator: str, *, pyramid: bool) -> Work
     return Workload("", operator, batch, image, strides, channels, boxes, output, ratio, scale)
 
 
-def draw(seed: int, number: int) -> Draw:
-    rng = np.random.default_rng([seed, number])
+def draw(options: Options, number: int) -> Draw:
+    rng = np.random.default_rng([options.seed, number])
+    # Without a bound of its own for each draw, a few huge jobs would take nearly all the time.
+    most_bytes = 1e6 * _spread(rng, options.megabytes)
     route = _pick(rng, list(ROUTES))
     while True:
         operator, mode, has = _pick(rng, KINDS)
@@ -103,12 +105,12 @@ def draw(seed: int, number: int) -> Draw:
         layout = _pick(rng, [*LAYOUTS, "NCHW", "NCHW", "NHWC", "NHWC"])
         shapes = map(LAYOUTS[layout].shape, [*workload.map_shapes, workload.output_shape])
         size = max(4, job.map_type.itemsize) * sum(map(math.prod, shapes))
-        if size < MOST_BYTES and ROUTES[route].takes(job, layout):
+        if size < most_bytes and ROUTES[route].takes(job, layout):
             return Draw(job, layout, route)
 
 
 def _measure(options: Options, number: int, one: Draw) -> tuple[dict[str, float], Table]:
-    contest = Contest(Table("sweep", "", ""), options, PATIENCE_SECONDS)
+    contest = Contest(Table("sweep", "", ""), options, PATIENCE_SECONDS, SECONDS_A_CONTESTANT)
     ours = ROUTES[one.route].enter(one.job, one.layout, options.threads)
     contest.run(str(number), one.job, {"roikit": ours}, COLUMNS)
     times = contest.table.rows[str(number)]
@@ -131,7 +133,7 @@ def tables(options: Options) -> Iterator[Table]:
     troubles = 0
     end = time.perf_counter() + options.seconds
     for number in filter(lambda number: options.wants(str(number)), range(MOST_DRAWS)):
-        one = draw(options.seed, number)
+        one = draw(options, number)
         try:
             row, details = _measure(options, number, one)
         except (ModuleNotFoundError, UnavailableError) as reason:
@@ -156,7 +158,7 @@ def tables(options: Options) -> Iterator[Table]:
     losses = sum(row["roikit"] > row["fastest peer"] + LOSS_SECONDS for row in contested)
     table = new_table("sweep-peers", "The sweep's worst rows against the peers", options, ratios)
     table.notes = [
-        f"Seed {options.seed}, {len(rows)} draws, {len(contested)} of them with a peer."
+        f"Seed {options.seed}, {len(rows)} draws of under {options.megabytes} MB, {len(contested)} of them with a peer."
         f" roikit lost {losses} by more than 3 µs",
         *(
             f"Over all draws, {ratios[0].title} has a geometric mean of {mean}"

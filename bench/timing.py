@@ -31,6 +31,7 @@ class Options:
     peers: bool = True
     environments: Path | None = None  # a folder with an environment for each further peer
     seconds: float = 60  # for which the sweep draws new rows
+    megabytes: int = 2000  # the sweep's largest job
 
     def wants(self, row: str) -> bool:
         return any(fnmatchcase(row, pattern) for pattern in self.rows)
