@@ -107,8 +107,7 @@ bool parse_shape(PyObject *value, const char *argument, int32_t *ndim, int64_t *
     return ok;
 }
 
-/* An array of no dimensions claims to be a sequence, but has no length. */
-static bool is_single(PyObject *value) {
+bool is_single(PyObject *value) {
     if (!PySequence_Check(value)) {
         return true;
     }

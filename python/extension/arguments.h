@@ -13,6 +13,9 @@ void set_error(PyObject *type, const char *format, ...);
 static inline bool is_given(PyObject *value) { return value != NULL && value != Py_None; }
 static inline bool is_list(PyObject *value) { return PyList_Check(value) || PyTuple_Check(value); }
 
+/* Not a sequence. An array of no dimensions claims to be one, but has no length. */
+bool is_single(PyObject *value);
+
 bool has_arguments(Py_ssize_t count, Py_ssize_t expected);
 
 /* The position of `value` among the NULL-terminated `names`, or -1. Never raises. */

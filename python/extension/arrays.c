@@ -230,39 +230,51 @@ static bool join_set(array_set *set, PyObject *array, const char *name, roikit_d
                 set->device);
 }
 
-static bool view_converted(array_set *set, PyObject *values, const char *name,
-                           roikit_tensor *tensor) {
+static PyObject *convert_numbers(array_set *set, PyObject *values, const char *name) {
     PyObject *text = PyUnicode_FromString(name);
     PyObject *array = text == NULL ? NULL
                                    : PyObject_CallMethodObjArgs(set->kind, interned.numbers, values,
                                                                 set->leader, text, NULL);
     Py_XDECREF(text);
-    return keep(set, array) != NULL && view_array(set, array, name, USE_READ, tensor);
+    return keep(set, array);
+}
+
+static bool read_array(array_set *set, PyObject *array, const char *name, array_use use,
+                       roikit_tensor *tensor, array_facts *facts) {
+    PyObject *source = source_of(set, array, name, use);
+    if (source == NULL) {
+        return false;
+    }
+    if (set->leader == NULL) {
+        set->leader_is_its_source = source == array;
+    }
+    *facts = (array_facts){.dtype.lanes = 1, .device = {kDLCPU, 0}};
+    *tensor = (roikit_tensor){0};
+    if (PyCapsule_CheckExact(source)) {
+        return view_capsule(source, name, tensor, facts);
+    }
+    return PyObject_CheckBuffer(source) ? view_buffer(set, source, name, tensor, facts)
+                                        : view_exchanged(source, name, tensor, facts);
 }
 
 bool view_array(array_set *set, PyObject *array, const char *name, array_use use,
                 roikit_tensor *tensor) {
-    if (use == USE_NUMBERS && (is_list(array) || PyRange_Check(array))) {
-        return view_converted(set, array, name, tensor);
-    }
-    PyObject *source = source_of(set, array, name, use);
-    array_facts facts = {.dtype.lanes = 1, .device = {kDLCPU, 0}};
-    *tensor = (roikit_tensor){0};
-    if (source == NULL ||
-        !(PyCapsule_CheckExact(source)   ? view_capsule(source, name, tensor, &facts)
-          : PyObject_CheckBuffer(source) ? view_buffer(set, source, name, tensor, &facts)
-                                         : view_exchanged(source, name, tensor, &facts))) {
+    array_facts facts = {0};
+    bool listed = use == USE_NUMBERS && (is_list(array) || PyRange_Check(array));
+    if (!listed && !read_array(set, array, name, use, tensor, &facts)) {
         return false;
     }
+    if (use == USE_NUMBERS && (listed || !find_dtype(facts.dtype, &tensor->dtype))) {
+        array = convert_numbers(set, array, name);
+        if (array == NULL || !read_array(set, array, name, use, tensor, &facts)) {
+            return false;
+        }
+    }
     if (!find_dtype(facts.dtype, &tensor->dtype)) {
-        return use == USE_NUMBERS ? view_converted(set, array, name, tensor)
-                                  : refuse_dtype(array, name);
+        return refuse_dtype(array, name);
     }
     if (use == USE_WRITE && facts.read_only) {
         return FAIL(PyExc_ValueError, "%s is read-only", name);
-    }
-    if (set->leader == NULL) {
-        set->leader_is_its_source = source == array;
     }
     return join_set(set, array, name, tensor->dtype, facts.device);
 }

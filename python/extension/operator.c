@@ -160,7 +160,7 @@ static bool set_align(const operator_form *form, PyObject **given, operator_spec
         return false;
     }
     align->clockwise ^= clockwise;
-    if (form->axes < 3 || !PySequence_Check(given[SCALE])) {
+    if (form->axes < 3 || is_single(given[SCALE])) {
         return set_pyramid(form, given, &align->pyramid, &spec->levels);
     }
     double scales[ROIKIT_MAX_LEVELS] = {0};

@@ -2,11 +2,18 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from types import SimpleNamespace
 from typing import Any
 
 import cupy
 
 from ._arrays import Kind
+
+
+def _wrap_stream(handle: int) -> Any:
+    if hasattr(cupy.cuda.Stream, "from_external"):  # CuPy 14, which deprecates ExternalStream
+        return cupy.cuda.Stream.from_external(SimpleNamespace(__cuda_stream__=lambda: (0, handle)))
+    return cupy.cuda.ExternalStream(handle)
 
 
 class CuPy(Kind):
@@ -15,7 +22,7 @@ class CuPy(Kind):
 
     @contextmanager
     def on_stream(self, like: Any, stream: int) -> Iterator[Kind]:
-        with like.device, cupy.cuda.ExternalStream(stream, like.device.id):
+        with like.device, _wrap_stream(stream):
             yield self
 
     def empty(
