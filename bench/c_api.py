@@ -1,6 +1,7 @@
 """roikit as a C program calls it: roikit_run on structs filled beforehand, with a workspace."""
 
 import ctypes
+from collections.abc import Callable
 from ctypes import POINTER, c_double, c_int32, c_int64, c_size_t, c_void_p
 from functools import cache, partial
 from pathlib import Path
@@ -57,6 +58,7 @@ class Context(ctypes.Structure):
         ("threads", c_int32),
         *((name, c_void_p) for name in ("parallel_for", "parallel_state", "workspace")),
         ("workspace_size", c_size_t),
+        *((name, c_void_p) for name in ("bad_row", "events")),
     )
 
 
@@ -69,10 +71,10 @@ def _library() -> ctypes.CDLL:
     return library
 
 
-def _tensors(arrays: list[Array]) -> Any:
+def _tensors(arrays: list[Array], place: Callable[[Array], int]) -> Any:
     views = (Tensor * len(arrays))()
     for view, array in zip(views, arrays, strict=True):
-        view.data, view.dtype = array.ctypes.data, TYPES.index(array.dtype.name)
+        view.data, view.dtype = place(array), TYPES.index(array.dtype.name)
         view.ndim = array.ndim
         view.shape[: array.ndim] = array.shape
         view.strides[: array.ndim] = [stride // array.itemsize for stride in array.strides]
@@ -90,7 +92,15 @@ def _parameters(operands: Operands) -> Any:
     return ctypes.create_string_buffer(filled)
 
 
-def entry(operands: Operands, threads: int) -> Entry:
+def entry(
+    operands: Operands,
+    threads: int = 0,
+    *,
+    place: Callable[[Array], int] = lambda array: array.ctypes.data,
+    fetch: Callable[[Array], object] = lambda array: None,
+    **context_fields: int,
+) -> Entry:
+    """For a device, `place` uploads an array and gives its handle, and `fetch` downloads it."""
     job = operands.job
     boxes, *images = job.box_arguments()
     arrays = {"boxes": [boxes], "box_images": images}
@@ -108,10 +118,10 @@ def entry(operands: Operands, threads: int) -> Entry:
         LAYOUTS.index(operands.layout.axes),
         len(job.workload.strides),
         channels=operands.keywords.get("channels", 0),
-        **{name: _tensors(some) for name, some in arrays.items() if some},
+        **{name: _tensors(some, place) for name, some in arrays.items() if some},
     )
     struct.quant_scale, struct.zero_point = EIGHT_BIT.get(job.dtype, (0, 0))
-    context = Context(ctypes.sizeof(Context), threads=threads)
+    context = Context(ctypes.sizeof(Context), threads=threads, **context_fields)
     call = (
         PASSES.index(job.direction),
         _parameters(operands),
@@ -120,13 +130,17 @@ def entry(operands: Operands, threads: int) -> Entry:
     size = c_size_t()
     _succeed(_library().roikit_workspace_size(*call, ctypes.byref(size)))
     arrays["workspace"] = [np.empty(size.value, np.uint8)]
-    context.workspace, context.workspace_size = arrays["workspace"][0].ctypes.data, size.value
+    context.workspace, context.workspace_size = place(arrays["workspace"][0]), size.value
     struct.arrays = arrays  # it holds bare addresses
     run = partial(_library().roikit_run, *call)
 
     def result() -> Any:
         operands.spoil_out()
+        for array in operands.out:
+            place(array)
         _succeed(run())
+        for array in operands.out:
+            fetch(array)
         return operands.channels_first(operands.out)
 
     return Entry(run, result)

@@ -4,6 +4,7 @@ import importlib
 import sys
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -32,8 +33,8 @@ class Checker:
         expected = self._expected[key]
         if sample.shape != expected.shape:
             return f"its shape is {sample.shape}, not {expected.shape}"
-        if peer:  # several give NaN or the lowest float for an empty bin
-            sample = np.where((expected == 0) & ~(abs(sample) < 1e30), 0, sample)
+        if peer and job.direction == "forward":  # several leave anything at all in an empty bin
+            sample = np.where(expected == 0, 0, sample)
         if job.output_type.name in EIGHT_BIT:
             allowed, zero_point = EIGHT_BIT[job.dtype]
             sample = (sample - zero_point) * allowed
@@ -50,24 +51,31 @@ class Checker:
         )
 
     def _compute(self, rules: Mapping[str, str]) -> Array:
+        """Level by level, because most peers' conventions have no pyramid of their own."""
         job = self.job
-        maps, rows = job.maps, job.sampled_rows
+        rows = np.arange(len(job.boxes)) if job.direction == "backward" else job.sampled_rows
+        levels = job.workload.levels(job.boxes[rows])
+        groups = [rows[levels == level] for level in range(len(job.maps))]
+        parts = [self._level(level, group, rules) for level, group in enumerate(groups)]
+        if job.direction == "backward":
+            return np.concatenate([part.ravel() for part in parts])
+        return np.concatenate(parts)[np.argsort(np.concatenate(groups))]
+
+    def _level(self, level: int, rows: Array, rules: Mapping[str, str]) -> Any:
+        job = self.job
+        features, arguments = job.maps[level], job.arguments
+        if job.is_pyramid:
+            arguments = (job.workload.scales[level], *arguments[1:])
         if job.dtype in EIGHT_BIT:
             scale, zero_point = EIGHT_BIT[job.dtype]
-            maps = [(features.astype(np.float32) - zero_point) * scale for features in maps]
+            features = (features.astype(np.float32) - zero_point) * scale
         if job.direction == "backward":
-            maps = [features[:, job.sampled_channels[1]] for features in maps]
-            rows = np.arange(len(job.boxes))
-        pooling = getattr(reference, job.function)(
-            maps if job.is_pyramid else maps[0],
-            *job.box_arguments(rows),
-            job.workload.output_size,
-            *job.arguments,
-            **job.keywords | dict(rules),
-        )
+            features = features[:, job.sampled_channels[1]]
+        operands = (features, *job.box_arguments(rows), job.workload.output_size)
+        keywords = job.keywords | dict(rules)
+        pooling = getattr(reference, job.operator)(*operands, *arguments, **keywords)
         if job.direction == "forward":
-            return np.asarray(pooling.output())
+            return pooling.output()
         if job.direction == "boxes":
-            return np.asarray(pooling.box_gradient(job.grad[rows]))
-        grads = pooling.map_gradient(job.grad[:, job.sampled_channels[0]])
-        return np.concatenate([grad.ravel() for grad in (grads if job.is_pyramid else [grads])])
+            return pooling.box_gradient(job.grad[rows])
+        return pooling.map_gradient(job.grad[np.ix_(rows, job.sampled_channels[0])])

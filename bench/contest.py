@@ -21,15 +21,19 @@ from bench.timing import (
 )
 from bench.worker import Samples, Worker, WorkerError
 
+NOT_RUN = "was not run"
 PATIENCE_SECONDS = 120  # for a worker's first result
 SECONDS_A_CONTESTANT = 0.4  # once it has used these, it gets no more turns
+
+
+def this_machine(options: Options) -> str:
+    return f"{cpu_name(options.threads)}, {roikit.info()['isa']}"
 
 
 def new_table(
     name: str, title: str, options: Options, ratios: Sequence[Ratio] = (), unit: str = "ms"
 ) -> Table:
-    machine = f"{cpu_name(options.threads)}, {roikit.info()['isa']}"
-    return Table(name, title, machine, list(ratios), unit)
+    return Table(name, title, this_machine(options), list(ratios), unit)
 
 
 @cache
@@ -104,7 +108,7 @@ class Contest:
     def _prepare(self, row: str, job: Job, name: str) -> tuple[Worker, Job, Samples] | None:
         worker = _worker(name, self.options.environments, self.options.threads)
         if isinstance(worker, str):
-            self._note(f"{name} was not run: {worker}")
+            self._note(f"{name} {NOT_RUN}: {worker}")
             return None
         # Peers get float32, their fastest type, but for TensorFlow's 8-bit crops.
         if name != "floor" and not (name == "tensorflow" and job.to_float):

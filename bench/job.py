@@ -52,7 +52,7 @@ class Job:
 
     @property
     def function(self) -> str:
-        """The forward function's name, in roikit and in the reference."""
+        """The name of roikit's forward function."""
         return "multiscale_" * self.is_pyramid + self.operator
 
     @property

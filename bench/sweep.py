@@ -6,18 +6,19 @@ With the same --seed and --megabytes, draw N is always the same job: `--rows N` 
 import math
 import sys
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from bench.contest import Contest, new_table
+from bench.contest import NOT_RUN, Contest, this_machine
 from bench.job import EIGHT_BIT, Job
 from bench.ours import LAYOUTS
 from bench.peers import ALL, COLUMNS, GIVEN_NCHW
 from bench.routes import ROUTES
-from bench.table import Ratio, Table
+from bench.table import Ratio, Table, figure
 from bench.timing import Options, UnavailableError, WrongResultError
 from bench.workloads import Workload
 
@@ -25,7 +26,7 @@ MOST_DRAWS = 10_000
 SHOWN = 12
 PATIENCE_SECONDS = 5  # a peer that needs longer is dropped from the row
 SECONDS_A_CONTESTANT = 0.05
-LOSS_SECONDS = 3e-6
+GRANTED = 3e-6  # seconds a call that count as no loss
 
 # Operator, mode and whether it has a pyramid, a box gradient and 8-bit input.
 KINDS = (
@@ -45,6 +46,8 @@ KINDS = (
     ("roi_align_3d", "", "boxes"),
 )
 T = TypeVar("T")
+Row = dict[str, float]
+Routes = Mapping[str, Callable[[Job, str], bool]]  # whether each takes a job in a layout
 
 
 class Draw(NamedTuple):
@@ -89,11 +92,11 @@ def _workload(rng: np.random.Generator, operator: str, *, pyramid: bool) -> Work
     return Workload("", operator, batch, image, strides, channels, boxes, output, ratio, scale)
 
 
-def draw(options: Options, number: int) -> Draw:
+def draw(options: Options, number: int, routes: Routes) -> Draw:
     rng = np.random.default_rng([options.seed, number])
     # Without a bound of its own for each draw, a few huge jobs would take nearly all the time.
     most_bytes = 1e6 * _spread(rng, options.megabytes)
-    route = _pick(rng, list(ROUTES))
+    route = _pick(rng, list(routes))
     while True:
         operator, mode, has = _pick(rng, KINDS)
         workload = _workload(rng, operator, pyramid="pyramid" in has and rng.random() < 0.3)
@@ -105,74 +108,74 @@ def draw(options: Options, number: int) -> Draw:
         layout = _pick(rng, [*LAYOUTS, "NCHW", "NCHW", "NHWC", "NHWC"])
         shapes = map(LAYOUTS[layout].shape, [*workload.map_shapes, workload.output_shape])
         size = max(4, job.map_type.itemsize) * sum(map(math.prod, shapes))
-        if size < most_bytes and ROUTES[route].takes(job, layout):
+        if size < most_bytes and routes[route](job, layout):
             return Draw(job, layout, route)
 
 
-def _measure(options: Options, number: int, one: Draw) -> tuple[dict[str, float], Table]:
-    contest = Contest(Table("sweep", "", ""), options, PATIENCE_SECONDS, SECONDS_A_CONTESTANT)
-    ours = ROUTES[one.route].enter(one.job, one.layout, options.threads)
-    contest.run(str(number), one.job, {"roikit": ours}, COLUMNS)
-    times = contest.table.rows[str(number)]
-    row = {column: times[column] for column in ("roikit", "floor") if column in times}
-    if peers := [times[c] for c in (GIVEN_NCHW if one.layout == "NCHW" else ALL) if c in times]:
-        row["fastest peer"] = min(peers)
-    return row, contest.table
-
-
-def _worst(table: Table, rows: dict[str, dict[str, float]], column: str, slack: float) -> Table:
-    """The rows that are slowest against `column`, once roikit is granted `slack` seconds."""
+def _worst(rows: dict[str, Row], column: str) -> dict[str, Row]:
     rows = {name: row for name, row in rows.items() if column in row}
-    ranked = sorted(rows, key=lambda name: (rows[name][column] + slack) / rows[name]["roikit"])
-    return replace(table, rows={name: rows[name] for name in ranked[:SHOWN]})
+    order = sorted(rows, key=lambda name: (rows[name][column] + GRANTED) / rows[name]["roikit"])
+    return {name: rows[name] for name in order[:SHOWN]}
 
 
-def tables(options: Options) -> Iterator[Table]:
-    rows, faults = {}, []
+def ranked(
+    name: str,
+    machine: str,
+    options: Options,
+    routes: Routes,
+    measure: Callable[[Draw], tuple[Row, list[str]]],
+) -> Iterator[Table]:
+    """`measure` gives the seconds of "roikit", "floor" and "fastest peer", and any notes."""
+    rows, faults, troubles = {}, [], 0
     absent: dict[str, None] = {}
-    troubles = 0
     end = time.perf_counter() + options.seconds
     for number in filter(lambda number: options.wants(str(number)), range(MOST_DRAWS)):
-        one = draw(options, number)
+        one = draw(options, number, routes)
         try:
-            row, details = _measure(options, number, one)
+            row, notes = measure(one)
         except (ModuleNotFoundError, UnavailableError) as reason:
-            absent[f"The {one.route} route was not run: {reason}"] = None
+            absent[f"The {one.route} route {NOT_RUN}: {reason}"] = None
         except (WrongResultError, ValueError, TypeError) as fault:
-            faults.append(f"seed {options.seed}, {one}: {fault}")
+            faults.append(f"seed {options.seed}, draw {number}, {one}: {fault}")
         else:
             rows[f"{number}: {one}"] = row
-            absent |= dict.fromkeys(note for note in details.notes if "was not run" in note)
-            notes = [note for note in details.notes if note not in absent]
+            absent |= dict.fromkeys(note for note in notes if NOT_RUN in note)
+            notes = [note for note in notes if note not in absent]
             troubles += len(notes)
-            times = ", ".join(f"{column} {value * 1e3:.3g} ms" for column, value in row.items())
+            times = ", ".join(f"{column} {figure(value * 1e3)} ms" for column, value in row.items())
             print(f"{number}: {one}: {times}", *notes, sep="\n    ", file=sys.stderr)
         if time.perf_counter() > end:
             break
 
-    ratios = [
-        Ratio("fastest peer / roikit", ["fastest peer"], "roikit"),
-        Ratio("roikit / floor", ["roikit"], "floor"),
-    ]
+    to_peer = Ratio("fastest peer / roikit", ["fastest peer"], "roikit")
+    ratios = [to_peer, Ratio("roikit / floor", ["roikit"], "floor")]
     contested = [row for row in rows.values() if "fastest peer" in row]
-    losses = sum(row["roikit"] > row["fastest peer"] + LOSS_SECONDS for row in contested)
-    table = new_table("sweep-peers", "The sweep's worst rows against the peers", options, ratios)
-    table.notes = [
-        f"Seed {options.seed}, {len(rows)} draws of under {options.megabytes} MB, {len(contested)} of them with a peer."
-        f" roikit lost {losses} by more than 3 µs",
-        *(
-            f"Over all draws, {ratios[0].title} has a geometric mean of {mean}"
-            for mean in ratios[0].verdicts(rows)[:1]
-        ),
-        f"{troubles} times a peer failed, disagreed with the reference, or was dropped from a row"
-        f" after {PATIENCE_SECONDS} s",
+    losses = sum(row["roikit"] > row["fastest peer"] + GRANTED for row in contested)
+    notes = [
+        f"Seed {options.seed}, {len(rows)} draws of under {options.megabytes} MB."
+        f" Of the {len(contested)} with a peer, roikit lost {losses} by more than 3 µs",
+        *(f"Their geometric mean is {mean}x" for mean in to_peer.verdicts(rows)[:1]),
+        f"{troubles} times a peer failed, disagreed with the reference or took too long",
         *absent,
     ]
-    table.summarised = False
-    yield _worst(table, rows, "fastest peer", LOSS_SECONDS)
-    title = "The sweep's worst rows against the floor"
-    yield _worst(
-        replace(table, name="sweep-floor", title=title, notes=[]), rows, "floor", LOSS_SECONDS
-    )
+    for key, column, remarks in (("peers", "fastest peer", notes), ("floor", "floor", [])):
+        title, worst = f"The sweep's worst rows against the {key}", _worst(rows, column)
+        yield Table(f"{name}-{key}", title, machine, ratios, "ms", worst, remarks, summarised=False)
     if faults:
         raise WrongResultError("\n".join(faults))
+
+
+def _measure(options: Options, one: Draw) -> tuple[Row, list[str]]:
+    contest = Contest(Table("sweep", "", ""), options, PATIENCE_SECONDS, SECONDS_A_CONTESTANT)
+    ours = ROUTES[one.route].enter(one.job, one.layout, options.threads)
+    contest.run("this draw", one.job, {"roikit": ours}, COLUMNS)
+    (times,) = contest.table.rows.values()
+    row = {column: times[column] for column in ("roikit", "floor") if column in times}
+    if peers := [times[c] for c in (GIVEN_NCHW if one.layout == "NCHW" else ALL) if c in times]:
+        row["fastest peer"] = min(peers)
+    return row, contest.table.notes
+
+
+def tables(options: Options) -> Iterator[Table]:
+    routes = {name: route.takes for name, route in ROUTES.items()}
+    return ranked("sweep", this_machine(options), options, routes, partial(_measure, options))
