@@ -95,10 +95,12 @@ test-install: $(call packages,wheel) build wheel
 builds := asan tsan avx512 aarch64 armv7 embedded
 .PHONY: $(builds:%=test-%) $(builds:%=build-%)
 
-sanitize = -DCMAKE_C_COMPILER=clang \
-    -DCMAKE_C_FLAGS="-gline-tables-only $(addprefix -fsanitize=,$(1)) -fno-sanitize-recover=all"
+# Instrumenting every inlined copy of a kernel would take minutes for each instruction set.
+sanitize = -DCMAKE_C_COMPILER=clang -DCMAKE_BUILD_TYPE=Debug \
+    -DCMAKE_C_FLAGS_DEBUG="-O1 -gline-tables-only -Dalways_inline=unused" \
+    -DCMAKE_C_FLAGS="$(addprefix -fsanitize=,$(1)) -fno-sanitize-recover=all $(2)"
 options_asan := $(call sanitize,address undefined)
-options_fuzz := $(call sanitize,address undefined fuzzer-no-link)
+options_fuzz := $(call sanitize,address undefined fuzzer-no-link,-fno-sanitize-coverage=trace-cmp)
 options_tsan := $(call sanitize,thread)
 options_avx512 := -DROIKIT_SIMDE=ON
 options_aarch64 := --toolchain cmake/toolchains/aarch64.cmake
@@ -129,7 +131,7 @@ fuzz: build-fuzz
 
 c_sources = $(shell find bench examples include plugins python src tests -name '*.[ch]' -o -name '*.cu' -o -name '*.cl')
 
-lint: $(call packages,lint) build-tests
+lint: $(call packages,lint) .deps/onnxruntime.installed build-tests
 	clang-format --dry-run -Werror $(c_sources)
 	ruff check .
 	ruff format --check .

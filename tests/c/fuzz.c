@@ -23,6 +23,7 @@ typedef struct {
     roikit_context context;
     roikit_tensor tensors[TENSORS];
     size_t bytes[TENSORS];
+    int images;
 } fuzzed_call;
 
 static const uint8_t *input;
@@ -61,7 +62,7 @@ static int64_t odd_integer(void) {
 static double odd_real(void) {
     static const double edges[] = {NAN, INFINITY, -INFINITY, 0x1p24, -0x1p24, 0x1p23, 1e-38, 1e-45};
     float raw = 0;
-    switch (below(8)) {
+    switch (below(16)) {
     case 5:
         return edges[below(sizeof edges / sizeof *edges)];
     case 6: {
@@ -95,7 +96,7 @@ static void build_tensors(fuzzed_call *call) {
     int dims = 2 - (kind == ROIKIT_ROI_ALIGN_1D) + (kind == ROIKIT_ROI_ALIGN_3D);
     int block = operands->layout >= ROIKIT_NCHWC ? 1 + below(32) : 1;
     roikit_dtype dtype = (roikit_dtype)below(ROIKIT_INT8 + 1);
-    int64_t images = 1 + below(3);
+    int64_t images = call->images = 1 + below(3);
     int64_t boxes = (1 + below(20)) % 20;
     int64_t channels = (1 + below(150)) % 150;
     int64_t sizes[3] = {1, 1, 1};
@@ -258,11 +259,16 @@ static bool give_memory(roikit_tensor *tensor, size_t *bytes) {
     return true;
 }
 
-/* Every third number or so is 0, so that image indices are often good. */
-static void fill_table(const roikit_tensor *tensor, size_t bytes) {
+/* Most of the numbers that may be image indices are good ones, or few calls would get further. */
+static void fill_table(const fuzzed_call *call, int which) {
+    const roikit_tensor *tensor = &call->tensors[which];
+    size_t bytes = call->bytes[which];
+    size_t columns = which == BOXES && tensor->shape[1] > 0 ? (size_t)tensor->shape[1] : 1;
+    bool has_indices = (which == BOXES) == (call->operands.box_images == NULL);
     size_t size = (size_t)element_size(tensor->dtype);
     for (size_t at = 0; at < bytes; at += size) {
-        double value = below(3) == 0 ? 0 : odd_real();
+        bool is_index = has_indices && at / size % columns == 0 && below(64) < 63;
+        double value = is_index ? below(call->images) : odd_real();
         if (tensor->dtype > ROIKIT_FLOAT64) {
             value = fmax(fmin(value, 1e9), -1e9);
         }
@@ -332,7 +338,7 @@ static void exercise(fuzzed_call *call, roikit_code sized, size_t workspace_size
     size_t shortfall = below(16) == 15 ? (size_t)odd_integer() % (workspace_size + 1) : 0;
     fill(call, pattern);
     for (int i = BOXES; i <= BOX_LEVELS; i++) {
-        fill_table(&call->tensors[i], call->bytes[i]);
+        fill_table(call, i);
     }
     roikit_code code = run(call, workspace_size - shortfall);
     if (sized != ROIKIT_OK) {
