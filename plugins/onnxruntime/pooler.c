@@ -149,8 +149,10 @@ OrtStatus *run_pooler(const pooler *self, OrtKernelContext *kernel) {
                                 .box_levels = has(self, BOX_LEVELS) ? &inputs[BOX_LEVELS] : NULL,
                                 .patches = &patches};
     borrowed_threads threads = {.kernel = kernel};
-    roikit_context context = {
-        .struct_size = sizeof context, .parallel_for = parallel_for, .parallel_state = &threads};
+    roikit_context context = {.struct_size = sizeof context,
+                              .threads = self->threads,
+                              .parallel_for = parallel_for,
+                              .parallel_state = &threads};
     roikit_status status = roikit_run(ROIKIT_FORWARD, &self->params.op, &operands, &context);
     return threads.failure ? threads.failure : convert_status(self, status);
 }

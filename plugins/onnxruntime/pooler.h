@@ -21,6 +21,7 @@ typedef struct pooler {
     int64_t height, width;
     int levels;
     int box_columns;
+    int threads;                  /* to split the work for; 0 means roikit's default */
     int64_t result_rows;          /* a pyramid's, if constant; else ABSENT */
     int positions[OPERAND_COUNT]; /* of each operand among the kernel's inputs, or ABSENT */
 } pooler;

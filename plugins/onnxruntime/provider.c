@@ -7,6 +7,11 @@
 
 static const char provider_name[] = "RoikitExecutionProvider";
 
+typedef struct session_provider {
+    OrtEp base;
+    int threads;
+} session_provider;
+
 static OrtStatus *list_nodes(const OrtGraph *graph, const OrtNode ***nodes, size_t *count) {
     RETURN_IF_FAILED(ort->Graph_GetNumNodes(graph, count));
     *nodes = calloc(*count + 1, sizeof(const OrtNode *));
@@ -130,11 +135,12 @@ static OrtStatus *locate_operands(const OrtNode *fused, plan *planned) {
     return status;
 }
 
-static OrtStatus *compile_group(const OrtGraph *group, const OrtNode *fused,
+static OrtStatus *compile_group(const OrtGraph *group, const OrtNode *fused, int threads,
                                 OrtNodeComputeInfo **info) {
     plan planned = {0};
     RETURN_IF_FAILED(plan_group(group, &planned));
     RETURN_IF_FAILED(locate_operands(fused, &planned));
+    planned.pooler.threads = threads;
     kernel *compiled = malloc(sizeof *compiled);
     if (!compiled) {
         return out_of_memory();
@@ -160,7 +166,8 @@ static OrtStatus *compile(OrtEp *provider, const OrtGraph **groups, const OrtNod
                           size_t count, OrtNodeComputeInfo **infos, OrtNode **context_nodes) {
     (void)context_nodes;
     for (size_t i = 0; i < count; i++) {
-        OrtStatus *status = compile_group(groups[i], fused[i], &infos[i]);
+        OrtStatus *status =
+            compile_group(groups[i], fused[i], ((session_provider *)provider)->threads, &infos[i]);
         if (status) {
             release_kernels(provider, infos, i);
             return status;
@@ -190,20 +197,47 @@ static OrtStatus *claim_nothing(OrtEp *provider, const OrtGraph *graph,
     return NULL;
 }
 
+/* ONNX Runtime does not tell the size of its pool, and splitting the work for 64 threads makes one
+ * thread up to 1.7 times slower. */
+static OrtStatus *read_threads(const OrtSessionOptions *options, int *threads) {
+    const char *key = "ep.roikitexecutionprovider.threads";
+    int given;
+    RETURN_IF_FAILED(ort->HasSessionConfigEntry(options, key, &given));
+    if (!given) {
+        return NULL;
+    }
+    char text[16];
+    size_t size = sizeof text;
+    char *end = text;
+    long count = succeeded(ort->GetSessionConfigEntry(options, key, text, &size))
+                     ? strtol(text, &end, 10)
+                     : -1;
+    if (count < 0 || end == text || *end) {
+        return fail(ORT_INVALID_ARGUMENT, "roikit: the option threads must be a count, or 0");
+    }
+    *threads = count < ROIKIT_MAX_THREADS ? (int)count : ROIKIT_MAX_THREADS;
+    return NULL;
+}
+
 static OrtStatus *create_provider(OrtEpFactory *factory, const OrtHardwareDevice *const *devices,
                                   const OrtKeyValuePairs *const *metadata, size_t device_count,
                                   const OrtSessionOptions *options, const OrtLogger *logger,
                                   OrtEp **provider) {
     (void)factory, (void)devices, (void)metadata, (void)device_count, (void)logger;
-    *provider = malloc(sizeof **provider);
-    if (!*provider) {
+    int threads = 0;
+    RETURN_IF_FAILED(read_threads(options, &threads));
+    session_provider *created = malloc(sizeof *created);
+    if (!created) {
         return out_of_memory();
     }
-    **provider = (OrtEp){.ort_version_supported = API_VERSION,
-                         .GetName = get_provider_name,
-                         .GetCapability = stores_kernels(options) ? claim_nothing : get_capability,
-                         .Compile = compile,
-                         .ReleaseNodeComputeInfos = release_kernels};
+    *created = (session_provider){
+        .base = {.ort_version_supported = API_VERSION,
+                 .GetName = get_provider_name,
+                 .GetCapability = stores_kernels(options) ? claim_nothing : get_capability,
+                 .Compile = compile,
+                 .ReleaseNodeComputeInfos = release_kernels},
+        .threads = threads};
+    *provider = &created->base;
     return NULL;
 }
 

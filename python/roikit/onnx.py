@@ -58,11 +58,12 @@ def _ahead_of_cpu(names: Sequence[object]) -> Sequence[object]:
 
 
 def _with_provider(
-    providers: _Providers, options: _ProviderOptions
+    providers: _Providers, options: _ProviderOptions, session: onnxruntime.SessionOptions
 ) -> tuple[_Providers, _ProviderOptions]:
     """Puts roikit just ahead of the CPU provider, unless the caller has put it earlier."""
-    entries = list(providers or [])
-    if isinstance(providers, str) or (options and len(options) != len(entries)):
+    # ONNX Runtime logs a warning for nodes that run on a CPU provider which is only implied.
+    entries = list(providers or [_CPU])
+    if isinstance(providers, str) or (options and len(options) != len(providers or [])):
         return providers, options  # for ONNX Runtime to refuse
     names = [entry[0] if isinstance(entry, tuple) else entry for entry in entries]
     earlier = _ahead_of_cpu(names)
@@ -73,7 +74,10 @@ def _with_provider(
         others = [item for name, item in zip(names, items, strict=True) if name != PROVIDER]
         return [*others[: len(earlier)], ours, *others[len(earlier) :]]
 
-    return insert(entries, PROVIDER), insert(options, {}) if options else None
+    settings = {"threads": max(session.intra_op_num_threads, 0)}
+    if options:
+        return insert(entries, PROVIDER), insert(options, settings)
+    return insert(entries, (PROVIDER, settings)), None
 
 
 @contextmanager
@@ -106,7 +110,7 @@ class InferenceSession(onnxruntime.InferenceSession):  # type: ignore[misc]
         # Only a stock session can save its graph, or tell which providers the options hold.
         held = options.has_providers() and not providers
         if not held and not options.optimized_model_filepath:
-            providers, provider_options = _with_provider(providers, provider_options)
+            providers, provider_options = _with_provider(providers, provider_options, options)
         try:
             stock_init(path_or_bytes, options, providers, provider_options, **kwargs)
         except Exception as error:
@@ -125,14 +129,14 @@ class InferenceSession(onnxruntime.InferenceSession):  # type: ignore[misc]
                 "sess_options selects among a provider's devices, so roikit cannot be put in "
                 f"order by name: add {PROVIDER} to sess_options too, or pass providers"
             )
-        settings = self.get_provider_options()
+        chosen = [(name, self.get_provider_options().get(name, {})) for name in names]
         with _overriding(options):
-            ordered = _with_provider([(name, settings.get(name, {})) for name in names], None)
-            stock_init(path_or_bytes, options, *ordered, **kwargs)
+            stock_init(path_or_bytes, options, *_with_provider(chosen, None, options), **kwargs)
 
     def set_providers(
         self, providers: _Providers = None, provider_options: _ProviderOptions = None
     ) -> None:
         """As ONNX Runtime's, and roikit stays just ahead of the CPU provider."""
-        with _overriding(self._given_options):
-            super().set_providers(*_with_provider(providers, provider_options))
+        options = self._given_options
+        with _overriding(options):
+            super().set_providers(*_with_provider(providers, provider_options, options))

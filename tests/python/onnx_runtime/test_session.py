@@ -2,6 +2,7 @@
 
 import inspect
 import json
+import os
 from pathlib import Path
 
 import numpy as np
@@ -56,9 +57,23 @@ def test_provider_order(given, settings, expected):
 
 def test_options_stay_with_their_providers():
     given = [AZURE, CPU], [{"a": 1}, {"b": 2}]
-    expected = [AZURE, PROVIDER, CPU], [{"a": 1}, {}, {"b": 2}]
-    assert roikit.onnx._with_provider(*given) == expected
+    expected = [AZURE, PROVIDER, CPU], [{"a": 1}, {"threads": 3}, {"b": 2}]
+    assert roikit.onnx._with_provider(*given, options(threads=3)) == expected
     assert given == ([AZURE, CPU], [{"a": 1}, {"b": 2}])
+
+
+@pytest.mark.parametrize("threads", ["-1", "two", "2.5", "", "9" * 30])
+def test_bad_thread_count(threads):
+    with pytest.raises(RuntimeError, match="threads must be a count"):
+        InferenceSession(MODEL, options(), [(PROVIDER, {"threads": threads})], enable_fallback=0)
+
+
+def test_starts_no_threads_of_its_own():
+    feed = align_feed(np.ones((1, 64, 32, 32), np.float32), [[0, 1, 1, 30, 30]] * 2000)
+    session = InferenceSession(MODEL, options(threads=4))
+    before = set(os.listdir("/proc/self/task"))
+    session.run(None, feed)
+    assert set(os.listdir("/proc/self/task")) <= before
 
 
 def test_bad_arguments_get_onnxruntimes_errors():
@@ -82,6 +97,11 @@ def test_stays_when_another_provider_fails():
     with pytest.warns(UserWarning, match="not in available provider names"):
         session = InferenceSession(MODEL, options(), ["MissingExecutionProvider", CPU])
     assert_runs_on_roikit(session)
+
+
+def test_logs_nothing(capfd):
+    InferenceSession(one_node("Neg", {"x": RAMP}).SerializeToString())
+    assert capfd.readouterr() == ("", "")
 
 
 def test_file_is_untouched(tmp_path):
