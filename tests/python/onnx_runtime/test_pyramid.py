@@ -2,6 +2,7 @@
 
 import numpy as np
 import onnx
+import onnxruntime
 import pytest
 from onnx import helper, numpy_helper
 from onnxruntime.capi.onnxruntime_pybind11_state import (
@@ -11,8 +12,10 @@ from onnxruntime.capi.onnxruntime_pybind11_state import (
     RuntimeException,
 )
 
+from roikit.onnx import PROVIDER
+
 from .pyramids import Editor, exported, random_boxes, random_feed, set_attribute
-from .sessions import LEVELS, assert_close, kernels, levels_per_kernel, ours, stock
+from .sessions import LEVELS, assert_close, kernels, levels_per_kernel, options, ours, stock
 
 ERRORS = (Fail, InvalidArgument, InvalidGraph, RuntimeException)
 EXPORTS = {
@@ -292,3 +295,14 @@ def test_any_small_change_is_still_right(dynamo):
             continue
         fused.append(levels_per_kernel(assert_is_stock(edit.model, feed, level=level)) == [4])
     assert min(fused.count(True), fused.count(False)) >= 10
+
+
+def test_leaves_the_nodes_of_an_earlier_provider(capfd):
+    model = Editor(dynamo=False).model.SerializeToString()
+    assert levels_per_kernel(ours(model)) == [4]
+    logging = options()
+    logging.log_severity_level = 2
+    session = onnxruntime.InferenceSession(model, logging, ["CPUExecutionProvider", PROVIDER])
+    assert PROVIDER in session.get_providers()
+    assert kernels(session) == []
+    assert capfd.readouterr().err == ""
