@@ -1,0 +1,127 @@
+"""A call on real tensors, on quantized ones, on fake ones and under vmap."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from .. import _core
+from .._torch_arrays import DISPATCHER
+from ._call import AXES, BACKWARD, BOX_BACKWARD, FORWARD, POSITION_SENSITIVE, PYRAMIDS, Call
+
+
+def compute(
+    call: Call, operands: Sequence[Tensor], boxes: Tensor, batch_indices: Tensor | None
+) -> list[Tensor]:
+    pyramid = call.name in PYRAMIDS
+    options: dict[str, object] = {
+        "layout": call.layout,
+        "_channels_last": call.is_channels_last(operands[0]),
+    }
+    if batch_indices is not None:
+        options["batch_indices"] = batch_indices
+    if call.box_counts is not None:
+        options["_box_counts"] = call.box_counts
+    if call.channels is not None:
+        options["channels"] = call.channels
+    if call.quantization is not None:
+        options["quantization"] = call.quantization
+    if call.direction == FORWARD:
+        if call.dtype is not None:
+            options["dtype"] = call.dtype
+        if call.tangent:
+            operands, tangents = operands[: call.levels()], operands[call.levels() :]
+            options["_tangents"] = tangents if pyramid else tangents[0]
+        source = operands if pyramid else operands[0]
+        result = _core.forward(
+            call.parameters(), DISPATCHER, source, boxes, call.sizes, options, call.return_indices
+        )
+        return list(result) if call.return_indices else [result]
+    grad, *maps = operands
+    indices = maps.pop() if maps and call.has_indices() else None
+    shapes = call.shapes()
+    result = _core.backward(
+        call.parameters(),
+        DISPATCHER,
+        grad,
+        boxes,
+        shapes if pyramid else shapes[0],
+        options,
+        (maps if pyramid else maps[0]) if maps else None,
+        indices,
+        "input" if call.direction == BACKWARD else "boxes",
+    )
+    return result if isinstance(result, list) else [result]
+
+
+def compute_quantized(
+    call: Call, operands: Sequence[Tensor], boxes: Tensor, batch_indices: Tensor | None
+) -> list[Tensor]:
+    """PyTorch's quantized tensors are 8-bit ones that carry their scale and zero point."""
+    boxes = boxes.dequantize() if boxes.is_quantized else boxes
+    if not any(level.is_quantized for level in operands):
+        return compute(call, operands, boxes, batch_indices)
+    (scale, zero_point), *others = {(level.q_scale(), level.q_zero_point()) for level in operands}
+    if others or call.quantization is not None:
+        raise ValueError("quantized tensors must share one quantization, and bring it themselves")
+    call = call._replace(quantization=(scale, zero_point))
+    patches, *rest = compute(call, [level.int_repr() for level in operands], boxes, batch_indices)
+    if not patches.is_floating_point():
+        patches = torch._make_per_tensor_quantized_tensor(patches, scale, zero_point)
+    return [patches, *rest]
+
+
+def describe_results(
+    call: Call, operands: Sequence[Tensor], boxes: Tensor, batch_indices: Tensor | None
+) -> list[Tensor]:
+    """Empty tensors like those that `compute` returns."""
+    like = operands[0]
+    batch, channel, spatial = call.axes()
+    count = boxes.shape[batch if boxes.ndim == 5 else 0]
+    if call.direction == BOX_BACKWARD:
+        rows = (count, 4 + (batch_indices is None)) if boxes.ndim == 5 else boxes.shape
+        return [like.new_empty(rows, dtype=torch.promote_types(like.dtype, torch.float32))]
+
+    blocked = call.layout.endswith("c")
+    order = list(range(like.ndim))
+    if not blocked:
+        order.insert(like.ndim if call.is_channels_last(like) else 1, order.pop(channel))
+
+    def empty(shape: Sequence[int], dtype: torch.dtype) -> Tensor:
+        return torch.empty_permuted(shape, order, dtype=dtype, device=like.device)
+
+    if call.direction == BACKWARD:
+        return [empty(shape, like.dtype) for shape in call.shapes()]
+    shape = list(like.shape)
+    shape[batch] = count
+    shape[spatial : spatial + AXES[call.name]] = call.sizes
+    if call.name in POSITION_SENSITIVE:
+        lanes = shape[-1] if blocked else 1
+        channels = (call.channels or shape[channel] * lanes) // (call.sizes[0] * call.sizes[1])
+        shape[channel] = (channels + lanes - 1) // lanes
+    patches = empty(shape, call.dtype or like.dtype)
+    return [patches, empty(shape, torch.int32)] if call.return_indices else [patches]
+
+
+def compute_each(
+    operator: Any, info: Any, in_dims: Sequence[Any], *arguments: Any
+) -> tuple[list[Tensor], int]:
+    """The rule for vmap. In one merged call, a bad image index could reach another sample."""
+    operands, boxes, batch_indices, *settings = arguments
+
+    def split(tensor: Any, dim: int | None) -> Sequence[Any]:
+        if dim is None:
+            return [tensor] * max(info.batch_size, 1)
+        # An empty batch gets one sample of zeros, to learn the results' shapes from.
+        samples: Sequence[Tensor] = tensor.unbind(dim) or [tensor.sum(dim, dtype=tensor.dtype)]
+        return samples
+
+    samples = zip(
+        zip(*map(split, operands, in_dims[0]), strict=True),
+        split(boxes, in_dims[1]),
+        split(batch_indices, in_dims[2]),
+        strict=True,
+    )
+    results = zip(*(operator(*sample, *settings) for sample in samples), strict=True)
+    return [torch.stack(result)[: info.batch_size] for result in results], 0

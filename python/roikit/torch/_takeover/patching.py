@@ -1,0 +1,121 @@
+"""Which calls roikit covers, and how a library's Python code is replaced."""
+
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
+from functools import update_wrapper
+from types import FunctionType
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from .._autograd import RoikitOp, run
+from .._call import FORWARD, Call
+from .._eager import is_tracing
+from .._functions import pool_pyramid
+
+FLOATS = (torch.float32, torch.float16, torch.bfloat16, torch.float64)
+# The limits of roikit.h that another library's caller could pass.
+_MAX_LEVELS = 8
+_MAX_OUTPUT_SIZE = 65536
+_MAX_SAMPLING_RATIO = 1024
+
+
+def within_limits(output_size: Sequence[int], scale: float, ratio: int = 0) -> bool:
+    height, width = output_size
+    return (
+        0 < height <= _MAX_OUTPUT_SIZE
+        and 0 < width <= _MAX_OUTPUT_SIZE
+        and ratio <= _MAX_SAMPLING_RATIO
+        and scale > 0
+    )
+
+
+def covers(
+    maps: Sequence[Tensor], output_size: Sequence[int], scales: Sequence[float], ratio: int = 0
+) -> bool:
+    return (
+        0 < len(maps) == len(scales) <= _MAX_LEVELS
+        and all(level.dtype in FLOATS and (level.is_cpu or level.is_cuda) for level in maps)
+        and within_limits(output_size, min(scales), ratio)
+    )
+
+
+def is_exporting() -> bool:
+    """What leaves the process keeps the stock operators, so that it loads without roikit."""
+    # In PyTorch 2.10, torch.compiler.is_exporting() is true under torch.compile as well.
+    return is_tracing() or torch.compiler._is_exporting_flag or torch.onnx.is_in_onnx_export()
+
+
+def replace(owner: Any, name: str, value: object, undo: ExitStack) -> None:
+    undo.callback(setattr, owner, name, vars(owner)[name])
+    setattr(owner, name, value)
+
+
+def ahead_of(stock: Any, attempt: Callable[..., Any]) -> Any:
+    """A function that tries `attempt`, and calls `stock` if that gives None."""
+    exporting = is_exporting
+
+    def either(*args: Any, **kwargs: Any) -> Any:
+        result = None if exporting() else attempt(*args, **kwargs)
+        return stock(*args, **kwargs) if result is None else result
+
+    # TorchScript reads the wrapped function's source, and looks its names up in these globals.
+    disguised = FunctionType(either.__code__, stock.__globals__, closure=either.__closure__)
+    return update_wrapper(disguised, stock)
+
+
+def replace_function(
+    function: Any, describe: Callable[..., dict[str, Any]], undo: ExitStack
+) -> None:
+    """Takes over an autograd.Function of (input, boxes, output_size, spatial_scale, ...).
+
+    Callers may hold its `apply` already, so the class is changed in place. `describe` turns the
+    arguments after the scale into the fields of a Call.
+    """
+
+    def forward(
+        ctx: Any, input: Tensor, boxes: Tensor, output_size: Any, scale: float = 1.0, *rest: Any
+    ) -> Tensor | None:
+        size = torch.nn.modules.utils._pair(output_size)
+        fields = describe(*rest)
+        ratio = fields.get("sampling_ratio", [0])[0]
+        if not covers([input], size, [scale], ratio):
+            return None
+        call = Call(direction=FORWARD, sizes=size, scales=[scale], channels_last=False, **fields)
+        # The node looks up its backward here. Set on the node, this outlives disable().
+        ctx._forward_cls = RoikitOp
+        return RoikitOp.forward(ctx, input, boxes, None, call, run)[0]
+
+    # The stock kernels stop torch.compile too, and it would pair this with the stock backward.
+    untraced = torch.compiler.disable(ahead_of(function.forward, forward))  # type: ignore[no-untyped-call]
+    replace(function, "forward", staticmethod(untraced), undo)
+
+
+def fuse_layers(
+    layers: Sequence[Any],
+    operators: Mapping[type, tuple[str, Sequence[str]]],
+    maps: Sequence[Tensor],
+    boxes: Any,
+    settings: dict[str, Any],
+) -> Tensor | None:
+    """One call for a pooler's layers, if they are known ones that differ only in scale.
+
+    `operators` gives the operator for each type of layer, and the attributes that it takes.
+    """
+    if not layers or type(layers[0]) not in operators:
+        return None
+    first = layers[0]
+    name, attributes = operators[type(first)]
+    for layer in layers:
+        if type(layer) is not type(first) or layer._forward_hooks or layer._forward_pre_hooks:
+            return None
+        if any(getattr(layer, key) != getattr(first, key) for key in ("output_size", *attributes)):
+            return None
+    settings = {**settings, "mode": "max" if name.endswith("pool") else "avg"}
+    settings.update({key.removeprefix("pool_"): getattr(first, key) for key in attributes})
+    scales = [layer.spatial_scale for layer in layers]
+    if not covers(maps, first.output_size, scales, settings.get("sampling_ratio", 0)):
+        return None
+    settings["channels_last"] = False
+    return pool_pyramid(name, maps, boxes, first.output_size, scales, settings)[0]

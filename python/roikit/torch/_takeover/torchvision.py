@@ -1,0 +1,161 @@
+"""torchvision's operators, overridden in the dispatcher, and its pyramid pooler."""
+
+import sys
+import warnings
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from functools import lru_cache, partial
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from .._autograd import Kernel, record
+from .._call import BACKWARD, FORWARD, POSITION_SENSITIVE, Call
+from .._eager import DEVICES, PLAIN_KEYS, is_profiling
+from .._functions import pool_pyramid
+from .._kernels import compute
+from .patching import FLOATS, ahead_of, covers, replace, within_limits
+
+_TYPES = {*FLOATS, torch.quint8, torch.qint8}
+
+
+@lru_cache
+def _call(
+    name: str, direction: str, sizes: tuple[int, ...], scale: float, ratio: int, aligned: Any
+) -> Call:
+    call = Call(name, direction, sizes, (scale,), (ratio, ratio), aligned, channels_last=False)
+    if name == "roi_pool":
+        return call._replace(mode="max", return_indices=direction == FORWARD)
+    return call
+
+
+# Each of the next three takes the arguments of torchvision's operator, and gives its results or,
+# where roikit does not cover the call, None.
+
+
+def _forward(
+    name: str,
+    run: Kernel,
+    input: Tensor,
+    rois: Tensor,
+    scale: float,
+    height: int,
+    width: int,
+    ratio: int = 0,
+    aligned: bool | None = None,
+) -> Any:
+    if input.dtype not in _TYPES or not within_limits((height, width), scale, ratio):
+        return None
+    results = run(_call(name, FORWARD, (height, width), scale, ratio, aligned), [input], rois, None)
+    if name not in POSITION_SENSITIVE:
+        return results[0] if name == "roi_align" else tuple(results)
+    shape = results[0].shape
+    channels = torch.arange(input.shape[1], dtype=torch.int32, device=input.device)
+    return results[0], channels.as_strided(shape, (0, height * width, width, 1)).contiguous()
+
+
+def _backward(name: str, run: Kernel, grad: Tensor, rois: Tensor, *rest: Any) -> Tensor | None:
+    operands, aligned = [grad], None
+    if name == "roi_align":
+        scale, *size = rest[:3]
+        *shape, ratio, aligned = rest[3:]
+    else:
+        second_result, scale, *size = rest[:4]
+        shape, ratio = list(rest[-4:]), rest[4] if name == "ps_roi_align" else 0
+        operands += [second_result] if name == "roi_pool" else []
+    if grad.dtype not in FLOATS or not within_limits(size, scale, ratio):
+        return None
+    return run(_call(name, BACKWARD, tuple(shape), scale, ratio, aligned), operands, rois, None)[0]
+
+
+def _qroi_align(run: Kernel, input: Tensor, rois: Tensor, *rest: Any) -> Tensor | None:
+    input_scale, zero_point, rois_scale, rois_zero_point = rest[:4]
+    scale, *size, ratio, aligned = rest[4:]
+    if input.element_size() != 1 or not within_limits(size, scale, ratio):
+        return None
+    call = _call("roi_align", FORWARD, tuple(size), scale, ratio, aligned)
+    call = call._replace(quantization=(input_scale, zero_point))
+    return run(call, [input], (rois.float() - rois_zero_point) * rois_scale, None)[0]
+
+
+def _override(library: Any, name: str, key: str, attempt: Callable[..., Any]) -> None:
+    stock: Any = torch.library.get_kernel(f"torchvision::{name}", key)
+    direct = partial(record, compute)
+    computes = not key.startswith(("Autograd", "Autocast"))
+
+    def kernel(keys: Any, *args: Any) -> Any:
+        result = None
+        if keys.raw_repr() in PLAIN_KEYS:
+            # The second dispatch is what names roikit in a profile.
+            result = attempt(Call.dispatch if is_profiling() else direct, *args)
+        elif computes or (key == "AutogradCUDA" and torch.are_deterministic_algorithms_enabled()):
+            result = attempt(Call.dispatch, *args)
+        # Otherwise a compiler traces the stock rules, as its caches outlive enable(). What it
+        # builds comes back through the device's key.
+        return stock.call_boxed(keys, *args) if result is None else result
+
+    library.impl(name, kernel, key, with_keyset=True, allow_override=True)
+
+
+def _take_over_operators(undo: ExitStack) -> None:
+    library: Any = torch.library.Library("torchvision", "IMPL")  # type: ignore[no-untyped-call]
+    undo.callback(library._destroy)
+
+    def present(name: str, *keys: str) -> list[str]:
+        has_kernel = torch._C._dispatch_has_kernel_for_dispatch_key
+        return [key for key in keys if has_kernel(f"torchvision::{name}", key)]
+
+    for name in ("roi_align", "roi_pool", *POSITION_SENSITIVE):
+        for key in present(name, "QuantizedCPU"):
+            _override(library, name, key, partial(_forward, name))
+        for device in present(name, *DEVICES):
+            # Stock autograd refuses deterministic mode on CUDA, and stock autocast copies the maps.
+            for key in [f"Autograd{device}", *present(name, f"Autocast{device}"), device]:
+                _override(library, name, key, partial(_forward, name))
+            _override(library, f"_{name}_backward", device, partial(_backward, name))
+    if hasattr(torch.ops.torchvision, "qroi_align"):
+        _override(library, "qroi_align", "CPU", _qroi_align)
+
+
+def _take_over_pooler(poolers: Any, undo: ExitStack) -> None:
+    def fused(
+        x_filtered: list[Tensor],
+        boxes: list[Tensor],
+        output_size: Sequence[int],
+        sampling_ratio: int,
+        scales: list[float] | None,
+        mapper: Any,
+    ) -> Any:
+        if (
+            scales is None
+            or type(mapper) is not poolers.LevelMapper
+            or not covers(x_filtered, output_size, scales, sampling_ratio)
+            or len(boxes) != x_filtered[0].shape[0]
+            # A mapper that has been adjusted follows another rule than the scales imply.
+            or (2.0**-mapper.k_min, 2.0**-mapper.k_max, mapper.eps) != (scales[0], scales[-1], 1e-6)
+        ):
+            return None
+        settings = {
+            "sampling_ratio": sampling_ratio,
+            "channels_last": False,
+            "canonical_scale": mapper.s0,
+            "canonical_level": mapper.lvl0,
+        }
+        name = "multiscale_roi_align"
+        return pool_pyramid(name, x_filtered, boxes, output_size, scales, settings)[0]
+
+    replace(poolers, "_multiscale_roi_align", ahead_of(poolers._multiscale_roi_align, fused), undo)
+
+
+def take_over(torchvision: Any, undo: ExitStack) -> None:
+    _take_over_pooler(torchvision.ops.poolers, undo)
+    if not torchvision.extension._has_ops():
+        return
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "(?s).*Overriding a previously registered kernel")
+        _take_over_operators(undo)
+    # In deterministic mode on CUDA, roi_align leaves the dispatcher if it can compile instead.
+    wrapper = sys.modules["torchvision.ops.roi_align"]
+    supported = wrapper.is_compile_supported
+    replace(wrapper, "is_compile_supported", lambda kind: kind != "cuda" and supported(kind), undo)
