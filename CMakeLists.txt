@@ -41,10 +41,10 @@ set(CMAKE_C_STANDARD 11)
 set(CMAKE_C_STANDARD_REQUIRED ON)
 set(CMAKE_C_VISIBILITY_PRESET hidden)
 # The kernels are unrolled and vectorised by hand, so -O3 only adds size. Contraction would move
-# samples across pixel edges.
+# samples across pixel edges. The other two flags change no result, and let geometry vectorise.
 add_compile_options(
   "$<$<AND:$<COMPILE_LANGUAGE:C>,$<NOT:$<CONFIG:Debug,MinSizeRel>>>:-O2>"
-  "$<$<COMPILE_LANGUAGE:C>:-ffp-contract=off;-fno-math-errno;-Wall;-Wextra>")
+  "$<$<COMPILE_LANGUAGE:C>:-ffp-contract=off;-fno-math-errno;-fno-trapping-math;-Wall;-Wextra>")
 
 include(GNUInstallDirs)
 include(cmake/parts.cmake)

@@ -38,7 +38,8 @@ typedef struct {
     bool ends_at_minus_one;
     /* Pyramids */
     roikit_pyramid pyramid;
-    bool own_extractor; /* its RoIAlign always grows boxes, and divides to place samples */
+    bool own_extractor; /* the one pyramid operator: always grows boxes, and divides to place
+                           samples */
 } convention_row;
 
 // clang-format off
@@ -115,8 +116,9 @@ static bool check_pairing(const convention_row *row, roikit_operator kind, roiki
                    other->name);
 }
 
-static roikit_pyramid pyramid_of(const convention_row *row) {
-    roikit_pyramid pyramid = row->pyramid;
+static roikit_pyramid pyramid_of(const convention_row *row, roikit_operator kind) {
+    bool has_rule = !row->own_extractor || kind == ROIKIT_MULTISCALE_ROI_ALIGN;
+    roikit_pyramid pyramid = has_rule ? row->pyramid : (roikit_pyramid){0};
     for (int level = 0; level < ROIKIT_MAX_LEVELS; level++) {
         pyramid.scale[level] = 1;
     }
@@ -140,7 +142,7 @@ static bool init_align(roikit_align_params *align, const convention_row *row, ro
                        "opset: true from 16, false before",
                        row->name);
     }
-    align->pyramid = pyramid_of(row);
+    align->pyramid = pyramid_of(row, kind);
     for (int axis = 0; axis < RK_AXES; axis++) {
         align->axis_scale[axis] = 1;
         align->sampling_ratio[axis] = row->ratio;
@@ -165,7 +167,7 @@ static bool init_align(roikit_align_params *align, const convention_row *row, ro
 }
 
 static void init_pool(roikit_pool_params *pool, const convention_row *row, roikit_mode mode) {
-    pool->pyramid = pyramid_of(row);
+    pool->pyramid = pyramid_of(row, pool->op.kind);
     pool->mode = mode;
     pool->edges = row->edges;
     pool->round_half_up = row->round_half_up;
@@ -196,7 +198,7 @@ static bool init(roikit_params *params, roikit_convention convention, roikit_mod
         params->crop.mode = mode;
         params->crop.y_first = 1;
     } else if (kind == ROIKIT_PRECISE_ROI_POOL) {
-        params->precise.pyramid = pyramid_of(row);
+        params->precise.pyramid = pyramid_of(row, kind);
     } else {
         init_pool(&params->pool, row, mode);
     }

@@ -33,9 +33,13 @@ static uint64_t workspace_size(const rk_job *job, int threads) {
 static int useful_workers(const plan *p, const box_list *boxes, int threads) {
     const rk_job *job = p->job;
     double bins = (double)job->patches.count * (double)rk_view_pixels(&job->patches);
-    double pixels = boxes->pixels + bins;
-    for (int level = 0; job->pass == ROIKIT_BACKWARD && level < job->levels; level++) {
-        pixels += (double)job->map_grads->count * (double)rk_view_pixels(&job->map_grads[level]);
+    double pixels = bins;
+    for (int level = 0; level < job->levels; level++) {
+        pixels += boxes->pixels[level];
+        if (job->pass == ROIKIT_BACKWARD) {
+            pixels +=
+                (double)job->map_grads->count * (double)rk_view_pixels(&job->map_grads[level]);
+        }
     }
     double vectors = pixels * pieces(job->patches.channels, RK_LANES) +
                      200.0 * job->patches.count * (double)p->bin_sets;

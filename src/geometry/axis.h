@@ -132,14 +132,15 @@ RK_INLINE rk_span rk_bin_pixels(rk_rules rules, rk_axis axis, int p) {
                       rk_clamp(axis.origin + span.end, 0, size));
 }
 
-/* The pixels that samples between two positions can read. */
+/* The pixels that samples between two positions can read, if only with a weight of 0. */
 RK_INLINE rk_span rk_pixels_between(rk_real a, rk_real b, int size) {
     rk_real low = rk_min_real(a, b);
     rk_real high = rk_max_real(a, b);
     if (high < -1 || low > (rk_real)size) {
         return rk_span_of(0, 0);
     }
-    return rk_span_of(rk_clamp(rk_floor(low), 0, size - 1), rk_clamp(rk_floor(high) + 2, 1, size));
+    return rk_span_of(rk_clamp(rk_floor(low), 0, size - 1),
+                      rk_min(rk_max(rk_floor(high), 0) + 2, size));
 }
 
 /* A span that holds every pixel that some bins of an unrotated box read. */

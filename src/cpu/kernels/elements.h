@@ -126,6 +126,12 @@ RK_INLINE void store_reals(rk_real *to, vreal value, int lanes) {
     store_lanes(RK_REAL_DTYPE, to, value, lanes, (quantization){0});
 }
 
+RK_INLINE vint select_int(vint mask, vint set, vint clear) {
+    return (vint)vselect(mask, (vreal)set, (vreal)clear);
+}
+
+RK_INLINE vreal masked(vint mask, vreal value) { return (vreal)(mask & (vint)value); }
+
 RK_INLINE int whole_vectors(int count) { return (count + RK_LANES - 1) / RK_LANES * RK_LANES; }
 
 #endif

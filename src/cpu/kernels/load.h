@@ -5,13 +5,14 @@
 
 #include "cpu/kernels/pixels.h"
 
-/* `count` pixels of `length` contiguous elements each. */
+/* `count` pixels of `length` contiguous elements each. Prefetches `ahead` bytes from each. */
 RK_INLINE void widen(roikit_dtype dtype, int length, const char *from, ptrdiff_t from_step,
-                     rk_real *to, int pitch, int count, quantization quant) {
+                     ptrdiff_t ahead, rk_real *to, int pitch, int count, quantization quant) {
     ptrdiff_t size = rk_dtype_size(dtype);
-    for (int pixel = 0; pixel < count; pixel++) {
+    _Pragma("GCC unroll 4") for (int pixel = 0; pixel < count; pixel++) {
         const char *source = from + pixel * from_step;
         rk_real *target = to + (ptrdiff_t)pixel * pitch;
+        __builtin_prefetch(advance(source, ahead));
         int i = 0;
         for (; i + RK_LANES <= length; i += RK_LANES) {
             vstore(target + i, load_vector(dtype, source + i * size, quant));
@@ -23,39 +24,66 @@ RK_INLINE void widen(roikit_dtype dtype, int length, const char *from, ptrdiff_t
     }
 }
 
-/* Up to RK_LANES pixels of up to RK_LANES planes. */
-RK_INLINE void load_square(roikit_dtype dtype, int planes, int count, const char *from,
-                           ptrdiff_t plane_step, rk_real *to, int pitch, quantization quant) {
+/* RK_LANES pixels of up to RK_LANES planes. */
+RK_INLINE void load_square(roikit_dtype dtype, int planes, const char *from, ptrdiff_t plane_step,
+                           rk_real *to, int pitch, quantization quant) {
     vreal square[RK_LANES];
     RK_UNROLL for (int i = 0; i < RK_LANES; i++) {
-        square[i] = i < planes ? load_lanes(dtype, from + i * plane_step, count, quant) : vsplat(0);
+        square[i] = i < planes ? load_vector(dtype, from, quant) : vsplat(0);
+        from = advance(from, plane_step);
     }
     vtranspose(square);
     RK_UNROLL for (int i = 0; i < RK_LANES; i++) {
-        if (i < count) {
-            vstore(to + (ptrdiff_t)i * pitch, square[i]);
-        }
+        vstore(to, square[i]);
+        to = (rk_real *)advance(to, pitch * (ptrdiff_t)sizeof(rk_real));
     }
 }
 
-/* Needs RK_LANES pixels or more; the last square overlaps the one before it. */
+/* Needs RK_LANES pixels or more; the last square overlaps the one before it. The same pixels of
+ * the planes at `ahead` are prefetched. */
+RK_INLINE void load_strip(roikit_dtype dtype, int planes, int length, const char *from,
+                          const char *ahead, ptrdiff_t plane_step, rk_real *to, int pitch,
+                          quantization quant) {
+    ptrdiff_t size = rk_dtype_size(dtype);
+    for (ptrdiff_t next = 0; next < length; next += RK_LANES) {
+        if (next * size % CACHE_LINE == 0) {
+            const char *line = ahead + next * size;
+            RK_UNROLL for (int i = 0; i < RK_LANES; i++) {
+                __builtin_prefetch(line);
+                line = advance(line, plane_step);
+            }
+        }
+        ptrdiff_t x = next < length - RK_LANES ? next : length - RK_LANES;
+        load_square(dtype, planes, from + x * size, plane_step, to + x * pitch, pitch, quant);
+    }
+}
+
+static RK_NOINLINE void load_whole_strip(roikit_dtype dtype, int length, const char *from,
+                                         const char *ahead, ptrdiff_t plane_step, rk_real *to,
+                                         int pitch, quantization quant) {
+    RK_FOR_DTYPE(dtype, load_strip, RK_LANES, length, from, ahead, plane_step, to, pitch, quant);
+}
+
+/* Short pieces of many planes defeat the hardware's prefetcher, so each strip fetches a later one:
+ * of the next planes, or of the next row. */
 RK_INLINE void load_planes(roikit_dtype dtype, const slice *from, pixel_run run) {
     ptrdiff_t size = rk_dtype_size(dtype);
     ptrdiff_t plane_step = (ptrdiff_t)(from->step * from->view->block_stride) * size;
+    ptrdiff_t row_step = (ptrdiff_t)from->view->stride[RK_Y] * size;
     const char *first = element_at(from, 0, run.x, run.y, run.z);
-    const quantization quant = from->quant;
     for (int c = 0; c < from->count; c += RK_LANES) {
-        int planes = from->count - c;
-        for (int next = 0; next < run.length; next += RK_LANES) {
-            int x = rk_min(next, run.length - RK_LANES);
-            const char *source = first + c * plane_step + x * size;
-            rk_real *target = run.reals + (ptrdiff_t)x * run.pitch + c;
-            if (planes >= RK_LANES) {
-                load_square(dtype, RK_LANES, RK_LANES, source, plane_step, target, run.pitch,
-                            quant);
-            } else {
-                load_square(dtype, planes, RK_LANES, source, plane_step, target, run.pitch, quant);
-            }
+        const char *source = first + c * plane_step;
+        bool is_last = c + RK_LANES >= from->count;
+        const char *ahead =
+            run.length * size < 4 * CACHE_LINE
+                ? advance(source, row_step)
+                : advance(source, is_last ? row_step - c * plane_step : RK_LANES * plane_step);
+        if (c + RK_LANES <= from->count) {
+            load_whole_strip(dtype, run.length, source, ahead, plane_step, run.reals + c, run.pitch,
+                             from->quant);
+        } else {
+            load_strip(dtype, from->count - c, run.length, source, ahead, plane_step, run.reals + c,
+                       run.pitch, from->quant);
         }
     }
 }
@@ -65,10 +93,8 @@ RK_INLINE void load_scattered(roikit_dtype dtype, const slice *from, pixel_run r
     size_t size = (size_t)rk_dtype_size(dtype);
     ptrdiff_t pixel_step = (ptrdiff_t)from->view->stride[RK_X] * (ptrdiff_t)size;
     for (int c = 0; c < from->count; c += RK_LANES) {
-        const char *channel[RK_LANES];
-        for (int i = 0; i < RK_LANES; i++) {
-            channel[i] = element_at(from, rk_min(c + i, from->count - 1), run.x, run.y, run.z);
-        }
+        char *channel[RK_LANES];
+        find_channels(from, c, run, channel);
         for (int x = 0; x < run.length; x++) {
             char *target = (char *)(run.reals + (ptrdiff_t)x * run.pitch + c);
             RK_UNROLL for (size_t i = 0; i < RK_LANES; i++) {
@@ -84,22 +110,33 @@ RK_INLINE void load_scattered(roikit_dtype dtype, const slice *from, pixel_run r
 }
 
 RK_INLINE void load_blocks(roikit_dtype dtype, const slice *from, pixel_run run) {
-    ptrdiff_t pixel_step = (ptrdiff_t)from->view->stride[RK_X] * rk_dtype_size(dtype);
+    ptrdiff_t size = rk_dtype_size(dtype);
+    ptrdiff_t pixel_step = (ptrdiff_t)from->view->stride[RK_X] * size;
+    ptrdiff_t row_step = (ptrdiff_t)from->view->stride[RK_Y] * size;
     for (int x = 0; from->count % RK_LANES != 0 && x < run.length; x++) {
         vstore(run.reals + (ptrdiff_t)x * run.pitch + whole_vectors(from->count) - RK_LANES,
                vsplat(0));
     }
-    for (int c = 0, length = 0; c < from->count; c += length) {
-        length = contiguous_channels(from, c);
-        const char *source = element_at(from, c, run.x, run.y, run.z);
-        rk_real *target = run.reals + c;
+    for (block_cursor at = first_block(from, run); at.length > 0;) {
+        const block_cursor now = at;
+        next_block(from, size, &at);
+        /* As in load_planes. */
+        bool is_short = run.length * pixel_step < 16 * CACHE_LINE;
+        ptrdiff_t ahead = is_short || at.length <= 0 ? row_step : at.data - now.data;
+        if (!is_short && at.length <= 0) {
+            ahead -= now.data - element_at(from, 0, run.x, run.y, run.z);
+        }
+        rk_real *target = run.reals + now.channel;
         /* The usual blocks, as constants. */
-        if (length == 4) {
-            widen(dtype, 4, source, pixel_step, target, run.pitch, run.length, from->quant);
-        } else if (length == 8) {
-            widen(dtype, 8, source, pixel_step, target, run.pitch, run.length, from->quant);
+        if (now.length == 4) {
+            widen(dtype, 4, now.data, pixel_step, ahead, target, run.pitch, run.length,
+                  from->quant);
+        } else if (now.length == 8) {
+            widen(dtype, 8, now.data, pixel_step, ahead, target, run.pitch, run.length,
+                  from->quant);
         } else {
-            widen(dtype, length, source, pixel_step, target, run.pitch, run.length, from->quant);
+            widen(dtype, now.length, now.data, pixel_step, ahead, target, run.pitch, run.length,
+                  from->quant);
         }
     }
 }
@@ -108,19 +145,43 @@ RK_INLINE void load_run_as(roikit_dtype dtype, const slice *from, pixel_run run)
     const rk_view *view = from->view;
     int contiguous = contiguous_channels(from, 0);
     if (contiguous == run.pitch && view->stride[RK_X] == run.pitch) {
-        widen(dtype, run.length * run.pitch, element_at(from, 0, run.x, run.y, run.z), 0, run.reals,
-              0, 1, from->quant);
+        widen(dtype, run.length * run.pitch, element_at(from, 0, run.x, run.y, run.z), 0, 0,
+              run.reals, 0, 1, from->quant);
     } else if (view->stride[RK_X] == 1 && view->block == 1 && run.length >= RK_LANES) {
         load_planes(dtype, from, run);
-    } else if (contiguous > 1) {
+    } else if (is_in_blocks(from)) {
         load_blocks(dtype, from, run);
     } else {
         load_scattered(dtype, from, run);
     }
 }
 
+RK_INLINE void load_pixel_as(roikit_dtype dtype, const slice *from, const char *first,
+                             rk_real *to) {
+    ptrdiff_t size = rk_dtype_size(dtype);
+    ptrdiff_t step = (ptrdiff_t)(from->step * from->view->block_stride) * size;
+    for (ptrdiff_t c = 0; c < from->count; c += RK_LANES) {
+        vstore(to + c, vsplat(0));
+        for (ptrdiff_t i = 0; i < rk_min(RK_LANES, (int)(from->count - c)); i++) {
+            memcpy((char *)(to + c) + i * size, first + (c + i) * step, (size_t)size);
+        }
+        if (dtype != RK_REAL_DTYPE) {
+            vstore(to + c, load_vector(dtype, to + c, from->quant));
+        }
+    }
+}
+
 static void load_run(const slice *from, pixel_run run) {
     RK_FOR_DTYPE(from->view->dtype, load_run_as, from, run);
+}
+
+/* A run of one, with less to set up. */
+static void load_pixel(const slice *from, int x, int y, int z, rk_real *to) {
+    if (from->view->block > 1 || (from->count > 1 && is_in_blocks(from))) {
+        load_run(from, (pixel_run){x, y, z, 1, to, whole_vectors(from->count)});
+    } else {
+        RK_FOR_DTYPE(from->view->dtype, load_pixel_as, from, element_at(from, 0, x, y, z), to);
+    }
 }
 
 #endif

@@ -6,6 +6,18 @@
 
 #include "cpu/kernels/elements.h"
 
+#define RK_NOINLINE __attribute__((noinline))
+
+enum { CACHE_LINE = 64 };
+
+/* Steps a pointer where the compiler cannot see it, which would keep every multiple of the step
+ * in a register of its own, and run out of them. */
+RK_INLINE char *advance(const void *pointer, ptrdiff_t bytes) {
+    char *next = (char *)pointer + bytes;
+    __asm__("" : "+r"(next));
+    return next;
+}
+
 /* A box of pixels, or of bins. */
 typedef struct {
     rk_span along[RK_AXES];
@@ -78,10 +90,16 @@ RK_INLINE char *element_at(const slice *part, int i, int x, int y, int z) {
     return (char *)view->data + (view->byte_offset + offset * rk_dtype_size(view->dtype));
 }
 
+/* Whether its channels come in blocks that are contiguous, if only in one. */
+RK_INLINE bool is_in_blocks(const slice *part) {
+    const rk_view *view = part->view;
+    return part->step == 1 && (view->block == 1 ? view->block_stride : view->lane_stride) == 1;
+}
+
 /* How many of the slice's channels, from the i-th, are neighbours in memory. */
 RK_INLINE int contiguous_channels(const slice *part, int i) {
     const rk_view *view = part->view;
-    if (part->step != 1 || (view->block == 1 ? view->block_stride : view->lane_stride) != 1) {
+    if (!is_in_blocks(part)) {
         return 1;
     }
     int left = part->count - i;
@@ -106,5 +124,39 @@ typedef struct {
     rk_real *reals;
     int pitch;
 } pixel_run;
+
+/* The run's first element in each of RK_LANES channels from the c-th; the last channel repeats. */
+RK_INLINE void find_channels(const slice *part, int c, pixel_run run, char *channel[RK_LANES]) {
+    const rk_view *view = part->view;
+    ptrdiff_t step = (ptrdiff_t)(part->step * view->block_stride) * rk_dtype_size(view->dtype);
+    channel[0] = element_at(part, c, run.x, run.y, run.z);
+    for (int i = 1; i < RK_LANES; i++) {
+        if (c + i >= part->count) {
+            channel[i] = channel[i - 1];
+        } else {
+            channel[i] = view->block == 1 ? channel[i - 1] + step
+                                          : element_at(part, c + i, run.x, run.y, run.z);
+        }
+    }
+}
+
+/* Steps through a slice's blocks of contiguous channels. */
+typedef struct {
+    char *data; /* at the run's first pixel */
+    int channel, length;
+    int lane; /* of its first channel */
+} block_cursor;
+
+RK_INLINE block_cursor first_block(const slice *part, pixel_run run) {
+    return (block_cursor){element_at(part, 0, run.x, run.y, run.z), 0, contiguous_channels(part, 0),
+                          part->view->block > 1 ? part->first % part->view->block : 0};
+}
+
+RK_INLINE void next_block(const slice *part, ptrdiff_t size, block_cursor *at) {
+    at->channel += at->length;
+    at->length = rk_min(part->view->block, part->count - at->channel);
+    at->data += at->length > 0 ? (ptrdiff_t)(part->view->block_stride - at->lane) * size : 0;
+    at->lane = 0;
+}
 
 #endif

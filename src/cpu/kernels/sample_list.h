@@ -43,27 +43,45 @@ RK_INLINE void take_sample(sample_step step, int taps, sample at, int length, rk
     }
 }
 
+RK_INLINE vint claim_vector(int taps, const sample *at, int c, int lanes, const rk_real *best,
+                            vint *open, vint *won) {
+    vint wins = *open & ~beats(vload(best + c), sample_value(taps, at, c, lanes));
+    *open &= ~wins;
+    return *won = wins;
+}
+
 /* Sets `won` in the lanes that are still `open` and whose maximum this sample is, and closes them.
  * Says whether there were any. */
 RK_INLINE bool claim_lanes(int taps, sample at, int length, const rk_real *best, vint *open,
                            vint *won) {
     vint any = {0};
-    for (int c = 0, v = 0; c < length; c += RK_LANES, v++) {
-        vreal value = sample_value(taps, &at, c, rk_min(RK_LANES, length - c));
-        won[v] = open[v] & ~beats(vload(best + c), value);
-        open[v] &= ~won[v];
-        any |= won[v];
+    int c = 0;
+    for (; c + RK_LANES <= length; c += RK_LANES) {
+        any |= claim_vector(taps, &at, c, RK_LANES, best, open++, won++);
+    }
+    if (c < length) {
+        any |= claim_vector(taps, &at, c, length - c, best, open, won);
     }
     return vany(any);
 }
 
-/* pixel += weight * grad, in the lanes of `mask` or, if that is NULL, in all. */
-RK_INLINE void spread(rk_real *pixel, rk_real weight, const rk_real *grad, const vint *mask,
-                      int length) {
-    for (int c = 0, v = 0; c < length; c += RK_LANES, v++) {
-        vreal part = load_reals(grad + c, rk_min(RK_LANES, length - c));
-        part = mask != NULL ? (vreal)((vint)part & mask[v]) : part;
-        vstore(pixel + c, vfma(vsplat(weight), part, vload(pixel + c)));
+RK_INLINE void spread_vector(int taps, const sample *to, int c, vreal grad) {
+    RK_UNROLL for (int i = 0; i < taps; i++) {
+        vstore(to->pixel[i] + c, vfma(vsplat(to->weight[i]), grad, vload(to->pixel[i] + c)));
+    }
+}
+
+/* pixel += weight * grad for each tap, in the lanes of `mask` or, if that is NULL, in all. These
+ * pixels are whole vectors. */
+RK_INLINE void spread(int taps, sample to, const rk_real *grad, const vint *mask, int length) {
+    int c = 0;
+    for (; c + RK_LANES <= length; c += RK_LANES) {
+        vreal part = vload(grad + c);
+        spread_vector(taps, &to, c, mask != NULL ? masked(*mask++, part) : part);
+    }
+    if (c < length) {
+        vreal part = load_reals(grad + c, length - c);
+        spread_vector(taps, &to, c, mask != NULL ? masked(*mask, part) : part);
     }
 }
 

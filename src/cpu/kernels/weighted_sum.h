@@ -7,6 +7,15 @@
 
 typedef enum { OVERWRITE, STREAM, ACCUMULATE } write_mode;
 
+/* Calls an inline function with the mode as a constant, its first argument. */
+#define RK_FOR_MODE(mode, function, ...)                                                           \
+    ((mode) == OVERWRITE ? function(OVERWRITE, __VA_ARGS__)                                        \
+     : (mode) == STREAM  ? function(STREAM, __VA_ARGS__)                                           \
+                         : function(ACCUMULATE, __VA_ARGS__))
+
+/* The channels in a pixel of most slabs: so few that a loop over them would cost as much. */
+enum { USUAL_GROUP = 32 };
+
 /* Up to this many terms stay in registers while a loop walks the channels. */
 enum { FEW_TERMS = 4, MANY_TERMS = 0 };
 
@@ -24,64 +33,78 @@ RK_INLINE void write_lanes(write_mode mode, rk_real *to, vreal value, int lanes)
     }
 }
 
-RK_INLINE void sum_vectors(int vectors, int lanes, roikit_dtype dtype, write_mode mode,
+RK_INLINE void add_term(bool is_first, int vectors, int lanes, roikit_dtype dtype, const char *from,
+                        rk_real weight, vreal *sum, quantization quant) {
+    RK_UNROLL for (ptrdiff_t v = 0; v < vectors; v++) {
+        vreal value = load_lanes(dtype, from + v * RK_LANES * rk_dtype_size(dtype), lanes, quant);
+        sum[v] = is_first ? weight * value : vfma(vsplat(weight), value, sum[v]);
+    }
+}
+
+RK_INLINE void sum_vectors(int vectors, int lanes, int few, roikit_dtype dtype, write_mode mode,
                            const char *from, terms list, rk_real *to, quantization quant) {
-    ptrdiff_t step = (ptrdiff_t)RK_LANES * rk_dtype_size(dtype);
     vreal sum[8];
     RK_UNROLL for (ptrdiff_t v = 0; v < vectors; v++) {
         sum[v] = mode == ACCUMULATE ? load_reals(to + v * RK_LANES, lanes) : vsplat(0);
     }
-    if (__builtin_constant_p(list.count)) {
-        RK_UNROLL for (int i = 0; i < list.count; i++) {
-            RK_UNROLL for (int v = 0; v < vectors; v++) {
-                vreal value = load_lanes(dtype, from + list.offset[i] + v * step, lanes, quant);
-                sum[v] = vfma(vsplat(list.weight[i]), value, sum[v]);
-            }
-        }
-    } else {
-        for (int i = 0; i < list.count; i++) {
-            RK_UNROLL for (int v = 0; v < vectors; v++) {
-                vreal value = load_lanes(dtype, from + list.offset[i] + v * step, lanes, quant);
-                sum[v] = vfma(vsplat(list.weight[i]), value, sum[v]);
-            }
-        }
+    RK_UNROLL for (int i = 0; i < few; i++) {
+        add_term(i == 0 && mode != ACCUMULATE, vectors, lanes, dtype, from + list.offset[i],
+                 list.weight[i], sum, quant);
+    }
+    for (int i = 0; few == MANY_TERMS && i < list.count; i++) {
+        add_term(false, vectors, lanes, dtype, from + list.offset[i], list.weight[i], sum, quant);
     }
     RK_UNROLL for (ptrdiff_t v = 0; v < vectors; v++) {
         write_lanes(mode, to + v * RK_LANES, sum[v], lanes);
     }
 }
 
+/* A copy of a few terms that no store can alias, so that they stay in registers. */
+typedef struct {
+    ptrdiff_t offset[FEW_TERMS];
+    rk_real weight[FEW_TERMS];
+} held_terms;
+
+RK_INLINE terms hold_terms(int few, terms list, held_terms *held) {
+    RK_UNROLL for (int i = 0; i < few; i++) {
+        held->offset[i] = list.offset[i];
+        held->weight[i] = list.weight[i];
+    }
+    return few != MANY_TERMS ? (terms){held->offset, held->weight, few} : list;
+}
+
 /* to[i] = the sum over the terms of weight * from[offset + i], for i below `length`. `few` is the
  * number of terms as a constant, or MANY_TERMS. */
 RK_INLINE void sum_terms(int few, roikit_dtype dtype, write_mode mode, const char *from, terms list,
-                         rk_real *to, int length, quantization quant) {
-    ptrdiff_t offset[FEW_TERMS];
-    rk_real weight[FEW_TERMS];
-    if (few != MANY_TERMS) {
-        RK_UNROLL for (int i = 0; i < few; i++) {
-            offset[i] = list.offset[i];
-            weight[i] = list.weight[i];
-        }
-        list = (terms){offset, weight, few};
+                         rk_real *to, ptrdiff_t length, quantization quant) {
+    const ptrdiff_t lanes = RK_LANES;
+    ptrdiff_t step = lanes * rk_dtype_size(dtype);
+    for (; few == MANY_TERMS && length >= 8 * lanes; length -= 8 * lanes) {
+        sum_vectors(8, RK_LANES, few, dtype, mode, from, list, to, quant);
+        from += 8 * step;
+        to += 8 * lanes;
     }
-    ptrdiff_t size = rk_dtype_size(dtype);
-    int i = 0;
-    for (; few == MANY_TERMS && i + 8 * RK_LANES <= length; i += 8 * RK_LANES) {
-        sum_vectors(8, RK_LANES, dtype, mode, from + i * size, list, to + i, quant);
+    for (; length >= 4 * lanes; length -= 4 * lanes, from += 4 * step, to += 4 * lanes) {
+        sum_vectors(4, RK_LANES, few, dtype, mode, from, list, to, quant);
     }
-    for (; i + 4 * RK_LANES <= length; i += 4 * RK_LANES) {
-        sum_vectors(4, RK_LANES, dtype, mode, from + i * size, list, to + i, quant);
-    }
-    if (__builtin_expect(i == length, 1)) {
+    if (__builtin_expect(length == 0, 1)) {
         return;
     }
-    for (; i + RK_LANES <= length; i += RK_LANES) {
-        sum_vectors(1, RK_LANES, dtype, mode, from + i * size, list, to + i, quant);
+    for (; length >= lanes; length -= lanes, from += step, to += lanes) {
+        sum_vectors(1, RK_LANES, few, dtype, mode, from, list, to, quant);
     }
-    if (i < length) {
-        sum_vectors(1, length - i, dtype, mode, from + i * size, list, to + i, quant);
+    if (length > 0) {
+        sum_vectors(1, (int)length, few, dtype, mode, from, list, to, quant);
     }
 }
+
+/* Calls an inline function with a count of terms as a constant, its first argument. */
+#define RK_FOR_FEW(count, function, ...)                                                           \
+    ((count) == 2   ? function(2, __VA_ARGS__)                                                     \
+     : (count) == 3 ? function(3, __VA_ARGS__)                                                     \
+     : (count) == 4 ? function(4, __VA_ARGS__)                                                     \
+     : (count) == 1 ? function(1, __VA_ARGS__)                                                     \
+                    : function(MANY_TERMS, __VA_ARGS__))
 
 /* One tap of each lane of a vector of results, where a pixel is narrower than a vector. */
 typedef struct {
@@ -98,6 +121,7 @@ typedef struct {
 /* How every row of a tile is made from its source rows, along x. */
 typedef struct {
     int length; /* channels */
+    roikit_dtype dtype;
     quantization quant;
     /* The first pass. Column i is kept in slot i & slot_mask. */
     rk_real *slots;
@@ -106,8 +130,11 @@ typedef struct {
     const int *source; /* each column's pixel; NULL if they are consecutive from first_source */
     int first_source;
     ptrdiff_t source_step;
+    int run_length; /* of all columns, if they are one run on both sides; else 0 */
     /* The second pass. With `few`, each result has that many terms, padded with a slot of zeros. */
     int results, few;
+    write_mode mode;
+    ptrdiff_t result_step;
     const int *first_term;
     const ptrdiff_t *offset;
     const rk_real *weight;
@@ -119,74 +146,91 @@ typedef struct {
     const lane_taps *lanes;
 } row_recipe;
 
-RK_INLINE void blend_rows_of(int few, roikit_dtype dtype, const row_recipe *recipe,
-                             const char *from, terms rows, rk_span columns) {
-    int length = recipe->length;
-    bool is_one_run = recipe->source == NULL && recipe->needs == NULL &&
-                      recipe->slot_pitch == length &&
-                      recipe->source_step == (ptrdiff_t)length * rk_dtype_size(dtype);
-    if (is_one_run) {
-        length *= columns.end;
-        columns.end = columns.end > 0;
+RK_INLINE void blend_run_of(int few, roikit_dtype dtype, const row_recipe *recipe, const char *from,
+                            const terms *rows) {
+    held_terms held;
+    sum_terms(few, dtype, OVERWRITE, from, hold_terms(few, *rows, &held), recipe->slots,
+              recipe->run_length, recipe->quant);
+}
+
+RK_INLINE void blend_run_as(roikit_dtype dtype, const row_recipe *recipe, const char *from,
+                            const terms *rows) {
+    RK_FOR_FEW(rows->count, blend_run_of, dtype, recipe, from, rows);
+}
+
+/* The passes are functions of their own: merged, their many forms crowd out the registers. */
+static RK_NOINLINE void blend_run(const row_recipe *recipe, const char *from, const terms *rows) {
+    RK_FOR_DTYPE(recipe->dtype, blend_run_as, recipe, from, rows);
+}
+
+RK_INLINE void blend_column(int few, roikit_dtype dtype, int length, const row_recipe *recipe,
+                            const char *from, terms rows, int i) {
+    int x = recipe->source != NULL ? recipe->source[i] - recipe->first_source : i;
+    sum_terms(few, dtype, OVERWRITE, from + x * recipe->source_step, rows,
+              recipe->slots + (ptrdiff_t)(i & recipe->slot_mask) * recipe->slot_pitch, length,
+              recipe->quant);
+}
+
+RK_INLINE void blend_rows_of(int few, roikit_dtype dtype, const row_recipe *given, const char *from,
+                             const terms *rows, int first, int end) {
+    held_terms held;
+    const terms list = hold_terms(few, *rows, &held);
+    const row_recipe recipe = *given;
+    if (dtype == RK_REAL_DTYPE && recipe.length == USUAL_GROUP) {
+        for (int i = first; i < end; i++) {
+            blend_column(few, dtype, USUAL_GROUP, &recipe, from, list, i);
+        }
+        return;
     }
-    for (int i = columns.first; i < columns.end; i++) {
-        int x = recipe->source != NULL ? recipe->source[i] - recipe->first_source : i;
-        sum_terms(few, dtype, OVERWRITE, from + x * recipe->source_step, rows,
-                  recipe->slots + (ptrdiff_t)(i & recipe->slot_mask) * recipe->slot_pitch, length,
-                  recipe->quant);
+    for (int i = first; i < end; i++) {
+        blend_column(few, dtype, recipe.length, &recipe, from, list, i);
     }
 }
 
 RK_INLINE void blend_rows_as(roikit_dtype dtype, const row_recipe *recipe, const char *from,
-                             terms rows, rk_span columns) {
-    if (rows.count == 2) {
-        blend_rows_of(2, dtype, recipe, from, rows, columns);
-    } else if (rows.count == 3) {
-        blend_rows_of(3, dtype, recipe, from, rows, columns);
-    } else if (rows.count == 4) {
-        blend_rows_of(4, dtype, recipe, from, rows, columns);
-    } else if (rows.count == 1) {
-        blend_rows_of(1, dtype, recipe, from, rows, columns);
-    } else {
-        blend_rows_of(MANY_TERMS, dtype, recipe, from, rows, columns);
-    }
+                             const terms *rows, int first, int end) {
+    RK_FOR_FEW(rows->count, blend_rows_of, dtype, recipe, from, rows, first, end);
 }
 
-RK_INLINE void blend_columns_of(int few, write_mode mode, const row_recipe *recipe, char *to,
-                                ptrdiff_t to_step, rk_span results) {
+static RK_NOINLINE void blend_rows(const row_recipe *recipe, const char *from, const terms *rows,
+                                   int first, int end) {
+    RK_FOR_DTYPE(recipe->dtype, blend_rows_as, recipe, from, rows, first, end);
+}
+
+RK_INLINE void blend_columns_of(int few, write_mode mode, int length, const row_recipe *recipe,
+                                char *to, ptrdiff_t first, ptrdiff_t end) {
     const char *slots = (const char *)recipe->slots;
-    const ptrdiff_t *offset = recipe->offset;
-    const rk_real *weight = recipe->weight;
-    int length = recipe->length;
-    for (int i = results.first; i < results.end; i++) {
-        int first = few != MANY_TERMS ? i * few : recipe->first_term[i];
-        int count = few != MANY_TERMS ? few : recipe->first_term[i + 1] - first;
-        if (count > 0 || mode != ACCUMULATE) {
-            sum_terms(few, RK_REAL_DTYPE, mode, slots,
-                      (terms){offset + first, weight + first, count}, (rk_real *)(to + i * to_step),
-                      length, recipe->quant);
+    const terms all = {recipe->offset, recipe->weight, 0};
+    const int *first_term = recipe->first_term;
+    ptrdiff_t step = recipe->result_step;
+    for (ptrdiff_t i = first; i < end; i++) {
+        ptrdiff_t term = few != MANY_TERMS ? i * few : first_term[i];
+        terms list = {all.offset + term, all.weight + term,
+                      few != MANY_TERMS ? few : first_term[i + 1] - first_term[i]};
+        held_terms held;
+        if (list.count > 0 || mode != ACCUMULATE) {
+            sum_terms(few, RK_REAL_DTYPE, mode, slots, hold_terms(few, list, &held),
+                      (rk_real *)(to + i * step), length, (quantization){0});
         }
     }
 }
 
-RK_INLINE void blend_columns(write_mode mode, const row_recipe *recipe, char *to, ptrdiff_t to_step,
-                             rk_span results) {
-    if (recipe->few == 2) {
-        blend_columns_of(2, mode, recipe, to, to_step, results);
-    } else if (recipe->few == 3) {
-        blend_columns_of(3, mode, recipe, to, to_step, results);
-    } else if (recipe->few == 4) {
-        blend_columns_of(4, mode, recipe, to, to_step, results);
-    } else if (recipe->few == 1) {
-        blend_columns_of(1, mode, recipe, to, to_step, results);
+RK_INLINE void blend_columns_as(write_mode mode, const row_recipe *recipe, char *to, int first,
+                                int end) {
+    if (recipe->length == USUAL_GROUP) {
+        RK_FOR_FEW(recipe->few, blend_columns_of, mode, USUAL_GROUP, recipe, to, first, end);
     } else {
-        blend_columns_of(MANY_TERMS, mode, recipe, to, to_step, results);
+        RK_FOR_FEW(recipe->few, blend_columns_of, mode, recipe->length, recipe, to, first, end);
     }
+}
+
+static RK_NOINLINE void blend_columns(const row_recipe *recipe, char *to, int first, int end) {
+    RK_FOR_MODE(recipe->mode, blend_columns_as, recipe, to, first, end);
 }
 
 /* A lane without a tap has to add 0 even if it picked a NaN. */
 RK_INLINE vreal add_lane_taps(vreal sum, vreal picked, const lane_taps *taps) {
-    return vfma(taps->weight, (vreal)((vint)picked & (vint)(taps->weight != 0)), sum);
+    return vfma(taps->weight, masked((vint)(taps->weight != 0), picked), sum);
 }
 
 RK_INLINE const lane_taps *blend_lane_group(write_mode mode, const rk_real *slots, lane_group group,
@@ -208,7 +252,7 @@ RK_INLINE const lane_taps *blend_lane_group(write_mode mode, const rk_real *slot
 }
 
 /* Narrow pixels: the vectors run along the row. */
-RK_INLINE void blend_lanes(write_mode mode, const row_recipe *recipe, rk_real *to) {
+RK_INLINE void blend_lanes_as(write_mode mode, const row_recipe *recipe, rk_real *to) {
     const rk_real *slots = recipe->slots;
     const lane_group *group = recipe->groups;
     const lane_taps *taps = recipe->lanes;
@@ -221,31 +265,28 @@ RK_INLINE void blend_lanes(write_mode mode, const row_recipe *recipe, rk_real *t
     }
 }
 
-RK_INLINE void second_pass(write_mode mode, const row_recipe *recipe, char *to, ptrdiff_t to_step,
-                           rk_span results) {
-    if (recipe->groups != NULL) {
-        blend_lanes(mode, recipe, (rk_real *)to);
-    } else {
-        blend_columns(mode, recipe, to, to_step, results);
-    }
+static RK_NOINLINE void blend_lanes(const row_recipe *recipe, char *to) {
+    RK_FOR_MODE(recipe->mode, blend_lanes_as, recipe, (rk_real *)to);
 }
 
 /* `from` plus a row's offset is that row's pixel first_source. */
-static void sum_row(const row_recipe *recipe, const char *from, roikit_dtype dtype, terms rows,
-                    char *to, ptrdiff_t to_step, write_mode mode) {
-    int turn = recipe->needs != NULL ? 1 : recipe->results;
-    rk_span columns = {0, 0};
-    for (int i = 0; i < recipe->results; i += turn) {
-        columns =
-            rk_span_of(columns.end, recipe->needs != NULL ? recipe->needs[i] : recipe->columns);
-        RK_FOR_DTYPE(dtype, blend_rows_as, recipe, from, rows, columns);
-        if (mode == STREAM) {
-            second_pass(STREAM, recipe, to, to_step, rk_span_of(i, i + turn));
-        } else if (mode == OVERWRITE) {
-            second_pass(OVERWRITE, recipe, to, to_step, rk_span_of(i, i + turn));
-        } else {
-            second_pass(ACCUMULATE, recipe, to, to_step, rk_span_of(i, i + turn));
+RK_INLINE void sum_row(const row_recipe *recipe, const char *from, const terms *rows, char *to) {
+    if (recipe->needs != NULL) {
+        for (int i = 0, done = 0; i < recipe->results; done = recipe->needs[i++]) {
+            blend_rows(recipe, from, rows, done, recipe->needs[i]);
+            blend_columns(recipe, to, i, i + 1);
         }
+        return;
+    }
+    if (recipe->run_length > 0) {
+        blend_run(recipe, from, rows);
+    } else {
+        blend_rows(recipe, from, rows, 0, recipe->columns);
+    }
+    if (recipe->groups != NULL) {
+        blend_lanes(recipe, to);
+    } else {
+        blend_columns(recipe, to, 0, recipe->results);
     }
 }
 

@@ -100,7 +100,7 @@ static void backward_region(worker *w, int image, int level, const channel_group
     const plan *p = w->plan;
     const rk_job *job = p->job;
     const box_list *list = w->boxes;
-    pixels sums = dense_pixels(w->region, region, p->pitch);
+    pixels sums = dense_pixels(w->region, region, p->pitch * p->set_size);
     memset(w->region, 0, (size_t)(sums.plane_stride * p->planes + pixel_bytes(p)));
     rk_span band = region->along[major_axis(job)];
     uint64_t map_key = first_key(job, list, image, level);
@@ -117,9 +117,11 @@ static void backward_region(worker *w, int image, int level, const channel_group
     }
     const rk_view *map = &job->map_grads[level];
     slice grad = map_slice(p, map, image, group);
-    transfer(w, STORE, &grad, region, &sums);
     if (grad.first == 0 && map->stored_channels > map->channels) {
         clear_padding(map, image, region);
+    }
+    for (int i = 0; i < p->set_size; i++, grad.first++, sums.data += pixel_bytes(p)) {
+        transfer(w, STORE, &grad, region, &sums);
     }
 }
 

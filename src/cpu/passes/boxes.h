@@ -19,7 +19,7 @@ typedef struct {
     box_record *records; /* by row */
     int *order, *spare;  /* rows, by key and then by number */
     uint64_t keys_per_map;
-    double pixels; /* roughly how many the boxes read, in one channel */
+    double pixels[RK_MAX_LEVELS]; /* roughly how many the boxes read, in one channel */
 } box_list;
 
 /* A box on its map. */
@@ -110,6 +110,14 @@ static bool place_box(const rk_job *job, const box_list *list, int row, placed_b
     return true;
 }
 
+/* Another core wrote the record, and boxes are visited out of their order in memory. */
+RK_INLINE void prefetch_box(const rk_job *job, const box_list *list, int64_t position) {
+    if (position < job->patches.count) {
+        __builtin_prefetch(&list->records[list->order[position]].level);
+        __builtin_prefetch(list_entry(&job->boxes, list->order[position], 0));
+    }
+}
+
 /* Holds every pixel that some of a box's bins read. */
 static block reach_of(const rk_rules *rules, const placed_box *box, const block *bins) {
     if (rules->rotated) {
@@ -155,13 +163,15 @@ RK_INLINE void note_position(const rk_job *job, rk_box box, box_record *record, 
             rk_real side = RK_MATH(fabs)(rules->rotated ? ends.c2 : ends.c2 - ends.c1);
             rk_real low = rules->rotated ? ends.c1 - side / 2 : rk_min_real(ends.c1, ends.c2);
             start[axis] = rk_clamp((int)(low * scale), 0, map->size[axis] - 1);
-            pixels *= rk_min_real(side * scale + 1, size);
+            int samples = rules->sampling == RK_POINT ? 1 : rules->ratio[axis];
+            rk_real most = samples > 0 ? (rk_real)(2 * samples * job->patches.size[axis]) : size;
+            pixels *= rk_min_real(side * scale + 1, rk_min_real(size, most));
         }
     }
     int major = major_axis(job);
     uint64_t band = major == RK_X ? 0 : (uint64_t)start[RK_X] / MOST_SLAB_COLUMNS;
     record->key = band * (uint64_t)map->size[major] + (uint64_t)start[major];
-    list->pixels += pixels;
+    list->pixels[record->level] += pixels;
 }
 
 /* Fails on the first bad row. Otherwise fills the list's records, unless it is NULL. */

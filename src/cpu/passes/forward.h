@@ -127,6 +127,7 @@ static void forward_task(worker *w, const void *details, size_t task) {
     int64_t end = part_start(tasks->items, tasks->parts, part + 1);
     for (int64_t i = item / p->tiles, tile = item % p->tiles; item < end; i++, tile = 0) {
         int row = w->boxes->order[i];
+        prefetch_box(p->job, w->boxes, i + 2);
         placed_box box;
         bool is_placed = place_box(p->job, w->boxes, row, &box);
         for (; tile < p->tiles && item < end; tile++, item++) {

@@ -17,7 +17,7 @@ enum {
     MOST_TILE_SIDE = 256,
     MOST_ROWS = 1024, /* of a window or a tile */
     MOST_NARROW_COLUMNS = 1024,
-    SLAB_RUN = RK_LANES > 8 ? RK_LANES : 8, /* pixels that a slab loads at a time */
+    SLAB_RUN = 16, /* pixels that a slab loads at a time */
     MOST_SLAB_COLUMNS = 512
 };
 
@@ -38,7 +38,11 @@ typedef struct {
     int planes;
     int group, groups; /* channels of a patch in a group, and groups in a patch */
     int pitch;         /* reals to a pixel in scratch memory */
-    int64_t bin_sets;  /* position-sensitive: each bin reads its own channels. Else 1 */
+    /* Position-sensitive: each bin reads its own channels. A map's pixel in scratch memory then
+     * holds those of a set of neighbouring bins, as if they were so many pixels. Else both are 1.
+     */
+    int set_size;
+    int64_t bin_sets;
     int tile[RK_AXES];
     int64_t tiles; /* in one bin set */
     bool maps_in_place;
@@ -47,6 +51,7 @@ typedef struct {
      * regions of a gradient. */
     int window[RK_MAX_LEVELS][RK_AXES];
     int region[RK_MAX_LEVELS][RK_AXES];
+    int banks[RK_MAX_LEVELS]; /* how many windows side by side the slab holds */
 } plan;
 
 RK_INLINE int pieces(int whole, int piece) { return whole <= piece ? 1 : (whole - 1) / piece + 1; }
@@ -56,6 +61,8 @@ RK_INLINE int64_t volume_of(const int size[RK_AXES]) {
 }
 
 RK_INLINE int pixel_bytes(const plan *p) { return p->pitch * p->planes * (int)sizeof(rk_real); }
+
+RK_INLINE int map_pixel_bytes(const plan *p) { return pixel_bytes(p) * p->set_size; }
 
 RK_INLINE bool has_contiguous_channels(const rk_view *view) {
     return view->block == 1 && (view->block_stride == 1 || view->channels == 1);
@@ -88,8 +95,9 @@ static bool is_narrow(const plan *p) {
 /* The widest group with which a slab of `bytes` holds the rows under most boxes. */
 static int slab_group(const plan *p, int bytes) {
     const rk_view *map = rk_job_levels(p->job);
-    int64_t wanted = (int64_t)rk_min(map->size[RK_X], MOST_SLAB_COLUMNS) *
-                     rk_min(map->size[RK_Y], 56) * rk_min(map->size[RK_Z], 16);
+    int64_t wanted = (int64_t)rk_min(map->size[RK_X], MOST_SLAB_COLUMNS) * p->set_size *
+                     rk_min(map->size[RK_Y], 56 + 44 * (p->job->levels == 1)) *
+                     rk_min(map->size[RK_Z], 16);
     int group = 64;
     while (group > 16 && wanted * group * (int64_t)sizeof(rk_real) > bytes) {
         group /= 2;
@@ -102,7 +110,7 @@ static int widest_group(const plan *p, int slab_bytes) {
     bool patches_are_wide = has_contiguous_channels(&job->patches);
     if (job->pass == ROIKIT_BACKWARD) {
         bool is_wide = patches_are_wide && has_contiguous_channels(job->map_grads) &&
-                       p->family == WEIGHTED_SUM && !job->rules.position_sensitive;
+                       !job->rules.position_sensitive && p->maps_in_place == job->reads_maps;
         return is_wide ? 256 : slab_group(p, slab_bytes);
     }
     if (p->maps_in_place) {
@@ -138,11 +146,11 @@ static void fit_block(const int size[RK_AXES], int columns, int rows, int fit[RK
 }
 
 static void plan_tiles(plan *p) {
-    static const int one_bin[RK_AXES] = {1, 1, 1};
     const rk_view *patches = &p->job->patches;
-    const int *bins = p->job->rules.position_sensitive ? one_bin : patches->size;
+    const int one_set[RK_AXES] = {p->set_size, 1, 1};
+    const int *bins = p->job->rules.position_sensitive ? one_set : patches->size;
     int most = TILE_BYTES / pixel_bytes(p);
-    p->bin_sets = p->job->rules.position_sensitive ? rk_view_pixels(patches) : 1;
+    p->bin_sets = p->job->rules.position_sensitive ? rk_view_pixels(patches) / p->set_size : 1;
     p->tiles = 1;
     int rows = MOST_ROWS;
     for (int axis = 0; axis < RK_AXES; axis++) {
@@ -157,8 +165,8 @@ static void plan_tiles(plan *p) {
 static void plan_window(const plan *p, const rk_view *map, int slab_bytes, int window[RK_AXES]) {
     int columns = p->is_narrow ? MOST_NARROW_COLUMNS : SLOT_BYTES / pixel_bytes(p);
     if (!p->maps_in_place) {
-        columns = rk_min(columns, MOST_SLAB_COLUMNS) / SLAB_RUN * SLAB_RUN;
-        int row_bytes = rk_clamp(map->size[RK_X], 1, columns) * pixel_bytes(p);
+        columns = rk_max(rk_min(columns, MOST_SLAB_COLUMNS) / p->set_size / SLAB_RUN, 4) * SLAB_RUN;
+        int row_bytes = rk_clamp(map->size[RK_X], 1, columns) * map_pixel_bytes(p);
         fit_block(map->size, columns, slab_bytes / row_bytes, window);
     } else if (p->family == WEIGHTED_SUM) {
         fit_block(map->size, rk_min(columns, MOST_NARROW_COLUMNS), MOST_ROWS, window);
@@ -167,19 +175,33 @@ static void plan_window(const plan *p, const rk_view *map, int slab_bytes, int w
     }
 }
 
+static int count_banks(const plan *p, int level, int slab_bytes) {
+    const int *window = p->window[level];
+    int wanted = pieces(p->job->maps[level].size[RK_X], window[RK_X]);
+    if (p->maps_in_place || wanted == 1) {
+        return !p->maps_in_place;
+    }
+    int most = rk_min(slab_bytes / ((int)volume_of(window) * map_pixel_bytes(p)),
+                      MOST_ROWS / (window[RK_Y] * window[RK_Z]));
+    return rk_clamp(most, 1, wanted);
+}
+
 /* A region's height has no bearing on the sums, so it may shrink to give each thread work. */
 static void plan_region(const plan *p, const rk_view *map, int slab_bytes, int threads,
                         int region[RK_AXES]) {
     bool is_wide = p->pitch > 64;
-    int bytes = is_wide ? 512 << 10 : slab_bytes;
-    int columns = p->is_narrow ? MOST_NARROW_COLUMNS : MOST_SLAB_COLUMNS;
+    /* The weighted sum repeats little for a box that lies in several regions, so it takes small
+     * ones. */
+    int bytes = is_wide && p->family == WEIGHTED_SUM ? 512 << 10 : slab_bytes;
+    int columns = p->is_narrow ? MOST_NARROW_COLUMNS : rk_max(MOST_SLAB_COLUMNS / p->set_size, 64);
     if (p->family == WINDOW_MAX) {
         columns = bytes / pixel_bytes(p);
     } else if (is_wide) {
-        columns = pieces(rk_max(map->size[RK_X], 1), pieces(map->size[RK_X], 40));
+        columns = pieces(rk_max(map->size[RK_X], 1),
+                         pieces(map->size[RK_X], p->family == WEIGHTED_SUM ? 40 : 64));
     }
-    int row_bytes = rk_clamp(map->size[RK_X], 1, columns) * pixel_bytes(p);
-    /* A range of indices is whole rows, or a part of one. */
+    int row_bytes = rk_clamp(map->size[RK_X], 1, columns) *
+                    map_pixel_bytes(p); /* A range of indices is whole rows, or a part of one. */
     bool is_one_row = p->family == WINDOW_MAX && map->size[RK_X] > columns;
     fit_block(map->size, columns, is_one_row ? 1 : bytes / row_bytes, region);
     int64_t others = (int64_t)rk_max(map->count, 1) * p->groups * p->bin_sets *
@@ -222,13 +244,17 @@ static void make_plan(const rk_job *job, int threads, plan *p) {
     bool is_backward = job->pass == ROIKIT_BACKWARD;
     bool has_two_slabs = is_backward && job->reads_maps && !p->maps_in_place;
     int slab_bytes = p->is_narrow ? NARROW_SLAB_BYTES : SLAB_BYTES / (1 + has_two_slabs);
+    int row_bins = job->patches.size[RK_X];
+    p->set_size = job->rules.position_sensitive && row_bins <= 16 ? row_bins : 1;
     plan_channels(p, slab_bytes);
     plan_tiles(p);
     for (int level = 0; level < job->levels; level++) {
+        p->banks[level] = 0;
         memset(p->window[level], 0, sizeof p->window[level]);
         memset(p->region[level], 0, sizeof p->region[level]);
         if (job->reads_maps) {
             plan_window(p, &job->maps[level], slab_bytes, p->window[level]);
+            p->banks[level] = count_banks(p, level, slab_bytes);
         }
         if (is_backward) {
             plan_region(p, &job->map_grads[level], slab_bytes, threads, p->region[level]);
@@ -281,8 +307,8 @@ RK_INLINE slice patch_slice(const plan *p, const rk_view *view, int row,
 
 RK_INLINE slice map_slice(const plan *p, const rk_view *view, int image,
                           const channel_group *group) {
-    int step = (int)p->bin_sets;
-    return (slice){view, image,        group->first * step + (int)group->bin_set,
+    int step = (int)p->bin_sets * p->set_size;
+    return (slice){view, image,        group->first * step + (int)group->bin_set * p->set_size,
                    step, group->count, p->quant};
 }
 

@@ -41,7 +41,7 @@ static void start_walk(worker *w, const placed_box *box, const channel_group *gr
     }
 }
 
-static __attribute__((noinline)) rk_taps compute_taps(const max_walk *walk, int axis, int k) {
+static RK_NOINLINE rk_taps compute_taps(const max_walk *walk, int axis, int k) {
     return rk_taps_of(*walk->rules, walk->box->axis[axis], walk->bin[axis], k);
 }
 
@@ -210,7 +210,7 @@ static void spread_sample_max_tile(worker *w, const placed_box *box, const chann
     block reach = reach_of(&job->rules, box, &over);
     slice patch = patch_slice(w->plan, &job->patches, box->row, group);
     pixels grad = read_patch(w, &patch, &over, w->tile[0], false);
-    gradient to = {NULL, group->count, region, sums};
+    gradient to = {NULL, group->count, *region, *sums};
     max_walk walk;
     start_walk(w, box, group, &over, &reach, &walk);
     walk.to = &to;

@@ -58,7 +58,7 @@ RK_INLINE sample read_sample(const reader *from, const stencil *at, int dims, in
                                         (dims > 2 ? pixel_offset(&from->at, RK_Z, z) : 0));
         } else {
             read.pixel[i] = from->fetched + (ptrdiff_t)i * from->pitch;
-            load_run(&from->map, (pixel_run){x, y, z, 1, read.pixel[i], from->pitch});
+            load_pixel(&from->map, x, y, z, read.pixel[i]);
         }
     }
     return read;
@@ -68,22 +68,27 @@ RK_INLINE sample read_sample(const reader *from, const stencil *at, int dims, in
 typedef struct {
     const rk_real *grad;
     int length;
-    const block *region;
-    const pixels *sums;
+    block region;
+    pixels sums;
 } gradient;
 
+/* Taps outside the region, and those of weight 0, go to a spare pixel. */
 RK_INLINE void spread_sample(const gradient *to, const stencil *at, int dims, int first, int taps,
                              const vint *mask) {
-    for (int tap = first; tap < first + taps; tap++) {
-        int x = tap_pixel(at, tap, RK_X);
-        int y = tap_pixel(at, tap, RK_Y);
-        int z = tap_pixel(at, tap, RK_Z);
-        rk_real weight = tap_weight(at, dims, tap);
-        if (weight != 0 && rk_holds(to->region->along[RK_X], x) &&
-            rk_holds(to->region->along[RK_Y], y) && rk_holds(to->region->along[RK_Z], z)) {
-            spread(pixel_at(to->sums, x, y, z), weight, to->grad, mask, to->length);
+    sample write;
+    RK_UNROLL for (int i = 0; i < taps; i++) {
+        write.weight[i] = tap_weight(at, dims, first + i);
+        bool counts = write.weight[i] != 0;
+        ptrdiff_t offset = 0;
+        RK_UNROLL for (int axis = 0; axis < dims; axis++) {
+            rk_span span = to->region.along[axis];
+            int pixel = tap_pixel(at, first + i, axis) - span.first;
+            counts &= (unsigned)pixel < (unsigned)length_of(span);
+            offset += pixel * to->sums.stride[axis];
         }
+        write.pixel[i] = (rk_real *)(to->sums.data + (counts ? offset : to->sums.plane_stride));
     }
+    spread(taps, write, to->grad, mask, to->length);
 }
 
 #endif

@@ -30,27 +30,40 @@ static void take_turns(worker *w, const table *x, row_recipe *recipe) {
     recipe->slot_pitch += CACHE_LINE / sizeof(rk_real);
 }
 
+typedef int few_ints __attribute__((vector_size(FEW_TERMS * sizeof(int))));
+typedef ptrdiff_t few_offsets __attribute__((vector_size(FEW_TERMS * sizeof(ptrdiff_t))));
+typedef rk_lane_int few_weights
+    __attribute__((vector_size(FEW_TERMS * sizeof(rk_real)))); /* bits */
+
 static void list_terms(worker *w, const table *x, row_recipe *recipe) {
     bool is_mostly_empty = taps_in(x) < recipe->results;
     int few = x->longest <= FEW_TERMS && !is_mostly_empty ? x->longest : MANY_TERMS;
-    ptrdiff_t slot_bytes = recipe->slot_pitch * (ptrdiff_t)sizeof(rk_real);
-    ptrdiff_t zeros = (char *)w->zeros - (char *)w->slots;
+    int slot_bytes = recipe->slot_pitch * (int)sizeof(rk_real);
+    int zeros = (int)((char *)w->zeros - (char *)w->slots);
     ptrdiff_t *offset = w->column_offset;
     rk_real *weight = w->column_weight;
     const table taps = *x;
     const row_recipe columns = *recipe;
-    for (int i = 0; few != MANY_TERMS && i < columns.results; i++) {
-        int last = rk_max(taps.first[i + 1] - 1, 0);
-        for (int j = 0; j < few; j++) {
-            int tap = rk_min(taps.first[i] + j, last);
-            int is_real = taps.first[i] + j < taps.first[i + 1];
-            ptrdiff_t slot = (column_of(&columns, &taps, tap) & columns.slot_mask) * slot_bytes;
-            *offset++ = zeros + is_real * (slot - zeros);
-            *weight++ = (rk_real)is_real * taps.weight[tap];
+    for (ptrdiff_t i = 0; few != MANY_TERMS && i < columns.results; i++) {
+        /* FEW_TERMS at once; the next result writes over those past `few`. */
+        const few_ints numbers = {0, 1, 2, 3};
+        int first = taps.first[i];
+        few_ints is_tap = numbers < taps.first[i + 1] - first;
+        few_ints column = numbers + first;
+        if (columns.source == NULL) {
+            memcpy(&column, taps.source + first, sizeof column);
+            column -= taps.sources.first;
         }
+        column = ((column & columns.slot_mask & is_tap) * slot_bytes) | (zeros & ~is_tap);
+        few_offsets offsets = __builtin_convertvector(column, few_offsets);
+        few_weights weights;
+        memcpy(&weights, taps.weight + first, sizeof weights);
+        weights &= __builtin_convertvector(is_tap, few_weights);
+        memcpy(offset + i * few, &offsets, sizeof offsets);
+        memcpy(weight + i * few, &weights, sizeof weights);
     }
     for (int tap = 0; few == MANY_TERMS && tap < taps_in(&taps); tap++) {
-        offset[tap] = (column_of(&columns, &taps, tap) & columns.slot_mask) * slot_bytes;
+        offset[tap] = (ptrdiff_t)(column_of(&columns, &taps, tap) & columns.slot_mask) * slot_bytes;
     }
     recipe->few = few;
     recipe->first_term = x->first;
@@ -93,13 +106,16 @@ static void list_lanes(worker *w, const table *x, row_recipe *recipe) {
     recipe->lanes = w->lanes;
 }
 
-static void make_recipe(worker *w, const table *x, const pixels *from, int length,
-                        row_recipe *recipe) {
+RK_INLINE void make_recipe(worker *w, const table *x, const pixels *from, int length,
+                           const destination *to, row_recipe *recipe) {
     const plan *p = w->plan;
     /* Narrow pixels come several to a vector, so gaps have to be long to be worth skipping. */
     bool skips =
         p->is_narrow ? length_of(x->sources) * length > 2 * RK_LANES * taps_in(x) : has_gaps(x);
+    bool is_one_run = !skips && length == p->pitch &&
+                      from->stride[RK_X] == (ptrdiff_t)length * rk_dtype_size(from->dtype);
     *recipe = (row_recipe){.length = length,
+                           .dtype = from->dtype,
                            .quant = p->quant,
                            .slots = w->slots,
                            .slot_pitch = p->pitch,
@@ -108,7 +124,10 @@ static void make_recipe(worker *w, const table *x, const pixels *from, int lengt
                            .source = skips ? x->source : NULL,
                            .first_source = x->sources.first,
                            .source_step = from->stride[RK_X],
-                           .results = length_of(x->results)};
+                           .run_length = is_one_run ? length_of(x->sources) * length : 0,
+                           .results = length_of(x->results),
+                           .mode = to->mode,
+                           .result_step = to->at.stride[RK_X]};
     if (p->is_narrow) {
         list_lanes(w, x, recipe);
         return;
@@ -119,40 +138,47 @@ static void make_recipe(worker *w, const table *x, const pixels *from, int lengt
     list_terms(w, x, recipe);
 }
 
-/* The source rows of result row j in plane i. */
-RK_INLINE terms row_terms(worker *w, const table *t, const pixels *from, int j, int i) {
-    ptrdiff_t *offset = w->row_offset;
-    rk_real *weight = w->row_weight;
+/* Some rows of one plane, in each of the planes that result plane i is made from. */
+static terms rows_in_planes(worker *w, const table *z, int i, const pixels *from, terms rows) {
     int count = 0;
-    for (int z = t[RK_Z].first[i]; z < t[RK_Z].first[i + 1]; z++) {
-        ptrdiff_t plane = pixel_offset(from, RK_Z, t[RK_Z].source[z]);
-        for (int y = t[RK_Y].first[j]; y < t[RK_Y].first[j + 1]; y++, count++) {
-            offset[count] = plane + pixel_offset(from, RK_Y, t[RK_Y].source[y]);
-            weight[count] = t[RK_Z].weight[z] * t[RK_Y].weight[y];
+    for (int tap = z->first[i]; tap < z->first[i + 1]; tap++) {
+        for (int j = 0; j < rows.count; j++, count++) {
+            w->volume_offset[count] = pixel_offset(from, RK_Z, z->source[tap]) + rows.offset[j];
+            w->volume_weight[count] = z->weight[tap] * rows.weight[j];
         }
     }
-    return (terms){offset, weight, count};
+    return (terms){w->volume_offset, w->volume_weight, count};
 }
 
 static void apply_tables(worker *w, const table t[RK_AXES], const pixels *from, int length,
                          const destination *to) {
     row_recipe recipe;
-    make_recipe(w, &t[RK_X], from, length, &recipe);
+    make_recipe(w, &t[RK_X], from, length, to, &recipe);
+    const table y = t[RK_Y];
+    const pixels source = *from;
+    ptrdiff_t *offset = w->row_offset;
+    for (int tap = 0; tap < taps_in(&y); tap++) {
+        offset[tap] = pixel_offset(&source, RK_Y, y.source[tap]);
+    }
     const char *first_column = from->data + pixel_offset(from, RK_X, recipe.first_source);
-    for (int i = 0; i < length_of(t[RK_Z].results); i++) {
-        for (int j = 0; j < length_of(t[RK_Y].results); j++) {
-            terms rows = row_terms(w, t, from, j, i);
-            if (rows.count == 0 && to->mode == ACCUMULATE) {
+    bool is_volume = w->plan->job->rules.dims == 3;
+    int planes = w->plan->planes;
+    for (int z = t[RK_Z].results.first; z < t[RK_Z].results.end; z++) {
+        char *row = pixel_at(&to->at, t[RK_X].results.first, y.results.first, z);
+        for (int j = 0; j < length_of(y.results); j++, row += to->at.stride[RK_Y]) {
+            terms rows = {offset + y.first[j], y.weight + y.first[j], y.first[j + 1] - y.first[j]};
+            if (is_volume) {
+                rows = rows_in_planes(w, &t[RK_Z], z - t[RK_Z].results.first, from, rows);
+            }
+            if (rows.count == 0 && recipe.mode == ACCUMULATE) {
                 continue;
             }
-            int y = t[RK_Y].results.first + j;
-            int z = t[RK_Z].results.first + i;
-            char *row = pixel_at(&to->at, t[RK_X].results.first, y, z);
-            for (int plane = 0; plane < w->plan->planes; plane++) {
-                sum_row(&recipe, first_column + plane * from->plane_stride, from->dtype, rows,
-                        row + plane * to->at.plane_stride, to->at.stride[RK_X], to->mode);
+            sum_row(&recipe, first_column, &rows, row);
+            for (int i = 1; i < planes; i++) {
+                sum_row(&recipe, first_column + i * from->plane_stride, &rows,
+                        row + i * to->at.plane_stride);
             }
-            row_is_done(w, to, y, z);
+            row_is_done(w, to, y.results.first + j, z);
         }
     }
 }
@@ -168,12 +194,27 @@ static const derivative no_derivative = {RK_X, NO_SLOPE};
 static bool build_tables(worker *w, const placed_box *box, const block *bins, const block *pixels,
                          derivative by) {
     bool has_taps = true;
-    for (int axis = 0; axis < RK_AXES; axis++) {
+    for (int axis = 0; axis < w->plan->job->rules.dims; axis++) {
         build_table(&w->plan->job->rules, &box->axis[axis], bins->along[axis], pixels->along[axis],
                     axis == by.axis ? by.end : NO_SLOPE, &w->tables[axis]);
         has_taps &= taps_in(&w->tables[axis]) > 0;
     }
     return has_taps;
+}
+
+/* Position-sensitive: makes each bin's own channels of a pixel a pixel of their own. */
+RK_INLINE void split_pixels(int set_size, table *x, pixels *at) {
+    if (set_size == 1) {
+        return;
+    }
+    for (int i = 0; i < length_of(x->results); i++) {
+        for (int tap = x->first[i]; tap < x->first[i + 1]; tap++) {
+            x->source[tap] = x->source[tap] * set_size + i;
+        }
+    }
+    x->sources = rk_span_of(x->sources.first * set_size, x->sources.end * set_size);
+    at->origin[RK_X] *= set_size;
+    at->stride[RK_X] /= set_size;
 }
 
 /* Forward. With several windows, the destination has to be BY_TILE. */
@@ -185,6 +226,7 @@ static void sum_tile(worker *w, const placed_box *box, const channel_group *grou
     do {
         if (build_tables(w, box, &to.bins, &all.now, by) || to.mode != ACCUMULATE) {
             pixels from = fetch_sources(w, &map, box->level, &all.now);
+            split_pixels(p->set_size, &w->tables[RK_X], &from);
             apply_tables(w, w->tables, &from, is_exact ? exact_length(p, group) : group->length,
                          &to);
         }
@@ -199,8 +241,10 @@ static void spread_sum_tile(worker *w, const placed_box *box, const channel_grou
     if (!build_tables(w, box, bins, region, no_derivative)) {
         return;
     }
-    block used;
-    for (int axis = 0; axis < RK_AXES; axis++) {
+    destination to = {.at = *sums, .mode = ACCUMULATE};
+    split_pixels(p->set_size, &w->tables[RK_X], &to.at);
+    block used = *bins;
+    for (int axis = 0; axis < p->job->rules.dims; axis++) {
         transpose_table(&w->tables[axis], &w->transposed[axis]);
         used.along[axis] = w->transposed[axis].sources;
     }
@@ -208,7 +252,7 @@ static void spread_sum_tile(worker *w, const placed_box *box, const channel_grou
     slice patch = patch_slice(p, &p->job->patches, box->row, group);
     pixels grad = read_patch(w, &patch, &used, w->tile[0], true);
     int length = can_read_in_place(p, patch.view, true) ? exact_length(p, group) : group->length;
-    apply_tables(w, w->transposed, &grad, length, &(destination){.at = *sums, .mode = ACCUMULATE});
+    apply_tables(w, w->transposed, &grad, length, &to);
 }
 
 #endif

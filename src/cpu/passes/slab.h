@@ -59,32 +59,45 @@ static pixels open_window(worker *w, const slice *map, int level, const block *w
     }
     const int *size = p->window[level];
     block whole = block_of_size(size);
-    pixels at = dense_pixels(cache->reals, &whole, p->pitch);
+    pixels at = dense_pixels(cache->reals, &whole, p->pitch * p->set_size);
     for (int axis = 0; axis < RK_AXES; axis++) {
         int first = window->along[axis].first;
         at.origin[axis] = first < size[axis] ? 0 : first - first % size[axis];
         at.wrap[axis] = size[axis];
     }
+    ptrdiff_t bank = at.origin[RK_X] > 0 ? at.origin[RK_X] / size[RK_X] % p->banks[level] : 0;
+    at.data += bank * at.plane_stride;
+    cache->bank = cache->rows + bank * size[RK_Y] * size[RK_Z];
     return at;
 }
 
-/* The runs that hold some columns. */
-RK_INLINE uint64_t runs_of(const pixels *at, rk_span columns) {
+/* The runs to load for some columns. Where boxes cover a map, whole rows stream in far faster than
+ * their pieces would. */
+RK_INLINE uint64_t runs_for(const worker *w, const pixels *at, int level, rk_span columns) {
+    const rk_view *map = w->slab.held.view;
+    if (w->boxes->pixels[level] >= (double)rk_view_pixels(map) * map->count) {
+        int end = rk_min(at->origin[RK_X] + at->wrap[RK_X], map->size[RK_X]);
+        columns = rk_span_of(at->origin[RK_X], end);
+    }
     int first = (columns.first - at->origin[RK_X]) / SLAB_RUN;
     int last = (columns.end - 1 - at->origin[RK_X]) / SLAB_RUN;
     return (UINT64_MAX << first) & (UINT64_MAX >> (63 - last));
 }
 
 static void load_runs(worker *w, const pixels *at, uint64_t runs, int y, int z) {
+    const plan *p = w->plan;
     const slice *map = &w->slab.held;
     while (runs != 0) {
         uint64_t rest = runs & (runs + (runs & -runs)); /* without its lowest stretch of ones */
         int first = at->origin[RK_X] + __builtin_ctzll(runs) * SLAB_RUN;
         int end = at->origin[RK_X] + (64 - __builtin_clzll(runs ^ rest)) * SLAB_RUN;
         end = rk_min(end, map->view->size[RK_X]);
-        first = rk_max(rk_min(first, end - SLAB_RUN), at->origin[RK_X]);
-        load_run(map,
-                 (pixel_run){first, y, z, end - first, pixel_at(at, first, y, z), w->plan->pitch});
+        first = rk_max(rk_min(first, end - RK_LANES), at->origin[RK_X]);
+        slice own = *map;
+        for (ptrdiff_t i = 0; i < p->set_size; i++, own.first++) {
+            rk_real *to = (rk_real *)pixel_at(at, first, y, z) + i * p->pitch;
+            load_run(&own, (pixel_run){first, y, z, end - first, to, p->pitch * p->set_size});
+        }
         runs = rest;
     }
 }
@@ -95,7 +108,7 @@ RK_INLINE int ring_slot(const pixels *at, int axis, int index) {
 }
 
 RK_INLINE void fetch_row(worker *w, const pixels *at, uint64_t runs, int y, int z) {
-    slab_row *row = &w->slab.rows[ring_slot(at, RK_Z, z) * at->wrap[RK_Y] + ring_slot(at, RK_Y, y)];
+    slab_row *row = &w->slab.bank[ring_slot(at, RK_Z, z) * at->wrap[RK_Y] + ring_slot(at, RK_Y, y)];
     if (row->era != w->slab.era || row->y != y || row->z != z || row->first_x != at->origin[RK_X]) {
         *row = (slab_row){w->slab.era, y, z, at->origin[RK_X], 0};
     }
@@ -109,7 +122,7 @@ RK_INLINE void fetch_row(worker *w, const pixels *at, uint64_t runs, int y, int 
 static pixels fetch_window(worker *w, const slice *map, int level, const block *window) {
     pixels at = open_window(w, map, level, window);
     if (!w->plan->maps_in_place) {
-        uint64_t runs = runs_of(&at, window->along[RK_X]);
+        uint64_t runs = runs_for(w, &at, level, window->along[RK_X]);
         for (int z = window->along[RK_Z].first; z < window->along[RK_Z].end; z++) {
             for (int y = window->along[RK_Y].first; y < window->along[RK_Y].end; y++) {
                 fetch_row(w, &at, runs, y, z);
@@ -131,7 +144,7 @@ static pixels fetch_sources(worker *w, const slice *map, int level, const block 
     const table *t = w->tables;
     pixels at = open_window(w, map, level, window);
     if (!w->plan->maps_in_place && !rk_is_empty(t[RK_X].sources)) {
-        uint64_t runs = runs_of(&at, t[RK_X].sources);
+        uint64_t runs = runs_for(w, &at, level, t[RK_X].sources);
         const table rows = t[RK_Y];
         for (int i = 0; i < source_count(&t[RK_Z]); i++) {
             int z = nth_source(&t[RK_Z], i);

@@ -9,7 +9,7 @@
 typedef struct {
     rk_span results;
     rk_span sources; /* from the least to the greatest */
-    int longest;     /* the most taps of one result */
+    int longest;     /* no result has more taps */
     int *first;      /* each result's first tap, and then the number of taps */
     int *source;     /* ascending within a result */
     rk_real *weight;
@@ -18,8 +18,11 @@ typedef struct {
 /* For `slope`: the weights themselves, not their derivative by an end of the box. */
 enum { NO_SLOPE = -1 };
 
-/* Neighbouring bins share two pixels, or a few more where rounding is as coarse as at 2^24. */
-RK_INLINE int most_taps(int pixels, int bins) { return pixels + 12 * bins + 4; }
+enum { SHORT_GRID = 6 };
+
+/* Neighbouring bins share two pixels, or a few more where rounding is as coarse as at 2^24. A short
+ * grid has all its taps listed before they are clipped. */
+RK_INLINE int most_taps(int pixels, int bins) { return pixels + 2 * SHORT_GRID * (bins + 1); }
 
 RK_INLINE int taps_in(const table *t) { return t->first[length_of(t->results)]; }
 
@@ -68,48 +71,168 @@ static int clip_taps(table *t, int first, int end, rk_span pixels) {
     return kept;
 }
 
-RK_INLINE void fill_table(rk_rules rules, rk_axis axis, rk_span bins, rk_span pixels, int slope,
-                          table *t) {
-    int *source = t->source;
-    rk_real *weight = t->weight;
-    int *firsts = t->first;
-    rk_span sources = {INT_MAX, 0};
-    int longest = 0;
+/* Any operator and any number of samples, a bin at a time. */
+static void fill_bin_by_bin(const rk_rules *given_rules, const rk_axis *given_axis, rk_span bins,
+                            rk_span pixels, int slope, table *t) {
+    const rk_rules rules = *given_rules;
+    const rk_axis axis = *given_axis;
     int count = 0;
     for (int p = bins.first; p < bins.end; p++) {
-        int first = firsts[p - bins.first] = count;
-        count = merge_samples(rules, axis, rk_bin_of(rules, axis, p, pixels), slope, first, source,
-                              weight);
-        if (count > first && (source[first] < pixels.first || source[count - 1] >= pixels.end)) {
-            count = clip_taps(t, first, count, pixels);
-        }
+        int first = t->first[p - bins.first] = count;
+        count = merge_samples(rules, axis, rk_bin_of(rules, axis, p, pixels), slope, first,
+                              t->source, t->weight);
+        count = clip_taps(t, first, count, pixels);
         if (count > first) {
-            sources = rk_span_of(rk_min(sources.first, source[first]),
-                                 rk_max(sources.end, source[count - 1] + 1));
-            longest = rk_max(longest, count - first);
+            t->sources = rk_span_of(rk_min(t->sources.first, t->source[first]),
+                                    rk_max(t->sources.end, t->source[count - 1] + 1));
+            t->longest = rk_max(t->longest, count - first);
         }
     }
-    firsts[length_of(bins)] = count;
-    t->results = bins;
-    t->sources = count > 0 ? sources : rk_span_of(pixels.first, pixels.first);
-    t->longest = longest;
+    t->first[length_of(bins)] = count;
+}
+
+/* Sample k of RK_LANES bins. The compiler vectorises the geometry's own functions. */
+typedef struct {
+    vint low, high, is_on_map;
+    vreal low_weight, high_weight;
+} lane_samples;
+
+RK_INLINE void place_lanes(int spacing, rk_axis axis, int first_bin, int k, rk_real *position) {
+    const rk_rules rules = {.spacing = spacing};
+    _Pragma("GCC unroll 1") for (int lane = 0; lane < RK_LANES; lane++) {
+        position[lane] = rk_grid_position(rules, axis, first_bin + lane, k);
+    }
+}
+
+RK_INLINE lane_samples sample_lanes(int border, const rk_real *position, int size) {
+    const rk_rules rules = {.border = border};
+    rk_span map = {0, size};
+    rk_lane_int whole[3][RK_LANES];
+    rk_real weight[2][RK_LANES];
+    _Pragma("GCC unroll 1") for (int lane = 0; lane < RK_LANES; lane++) {
+        rk_taps taps = rk_taps_at(rules, position[lane], size);
+        whole[0][lane] = taps.low;
+        whole[1][lane] = taps.high;
+        whole[2][lane] = rk_progress(rules, position[lane], false, map);
+        weight[0][lane] = taps.low_weight;
+        weight[1][lane] = taps.high_weight;
+    }
+    return (lane_samples){(vint)vload(whole[0]), (vint)vload(whole[1]),
+                          (vint)((vint)vload(whole[2]) == 0), vload(weight[0]), vload(weight[1])};
+}
+
+RK_INLINE lane_samples grid_samples(const rk_rules *rules, rk_axis axis, int first_bin, int k) {
+    rk_real position[RK_LANES];
+    if (rules->spacing == RK_SPACING_DIVIDED) {
+        place_lanes(RK_SPACING_DIVIDED, axis, first_bin, k, position);
+    } else {
+        place_lanes(rules->spacing, axis, first_bin, k, position);
+    }
+    return rules->border == RK_BORDER_CLAMP ? sample_lanes(RK_BORDER_CLAMP, position, axis.size)
+                                            : sample_lanes(RK_BORDER_ZERO, position, axis.size);
+}
+
+/* RoIAlign with a short grid, which is nearly all of its use: a vector of bins at a time. Tap j of
+ * each lane is merged into row j. Gives all taps on the map. */
+RK_INLINE void fill_lanes(int grid, const rk_rules *rules, rk_axis axis, rk_span bins, table *t) {
+    int *source = t->source;
+    rk_real *weight = t->weight;
+    int *first = t->first;
+    rk_real bin_weight = 1 / (rk_real)grid;
+    int count = 0;
+    for (int p = bins.first; p < bins.end; p += RK_LANES) {
+        vint sources[2 * SHORT_GRID];
+        vreal weights[2 * SHORT_GRID];
+        vint low = vsplat_int(-2);
+        vint high = low;
+        vint at = {0};
+        vint end = {0};
+        _Pragma("GCC unroll 2") for (int k = 0; k < grid; k++) {
+            lane_samples now = grid_samples(rules, axis, p, axis.step < 0 ? grid - 1 - k : k);
+            /* Masks are -1 where set. */
+            at = select_int((vint)(now.low == low), at, end + (vint)(now.low == high));
+            vint low_at = at | ~now.is_on_map;
+            vint high_at = (at - (vint)(now.high != now.low)) | ~now.is_on_map;
+            end = select_int(now.is_on_map, high_at + 1, end);
+            low = select_int(now.is_on_map, now.low, low);
+            high = select_int(now.is_on_map, now.high, high);
+            sources[2 * k] = sources[2 * k + 1] = (vint){0};
+            weights[2 * k] = weights[2 * k + 1] = vsplat(0);
+            _Pragma("GCC unroll 4") for (int j = 0; j < 2 * k + 2; j++) {
+                vint is_low = (vint)(low_at == j);
+                vint is_high = (vint)(high_at == j);
+                sources[j] |= (is_low & now.low) | (is_high & now.high);
+                weights[j] += masked(is_low, now.low_weight) + masked(is_high, now.high_weight);
+            }
+        }
+        _Pragma("GCC unroll 4") for (int j = 0; j < 2 * grid; j++) { weights[j] *= bin_weight; }
+        rk_span span = t->sources;
+        int longest = t->longest;
+        for (int lane = 0; lane < rk_min(RK_LANES, bins.end - p); lane++) {
+            int taps = (int)end[lane];
+            *first++ = count;
+            _Pragma("GCC unroll 4") for (int j = 0; j < 2 * grid; j++) {
+                source[count + j] = (int)sources[j][lane];
+                weight[count + j] = weights[j][lane];
+            }
+            span = rk_span_of(rk_min(span.first, taps > 0 ? source[count] : INT_MAX),
+                              rk_max(span.end, (int)high[lane] + 1));
+            longest = rk_max(longest, taps);
+            count += taps;
+        }
+        t->sources = span;
+        t->longest = longest;
+    }
+    *first = count;
+}
+
+static void clip_table(table *t, rk_span pixels) {
+    int kept = 0;
+    rk_span span = {INT_MAX, 0};
+    for (int i = 0, tap = 0; i < length_of(t->results); i++) {
+        for (; tap < t->first[i + 1]; tap++) {
+            int source = t->source[kept] = t->source[tap];
+            bool stays = rk_holds(pixels, source);
+            t->weight[kept] = t->weight[tap];
+            span = rk_span_of(rk_min(span.first, stays ? source : INT_MAX),
+                              rk_max(span.end, stays ? source + 1 : 0));
+            kept += stays;
+        }
+        t->first[i + 1] = kept;
+    }
+    t->sources = span;
 }
 
 /* The taps of some bins that lie in `pixels`. A tap's weight does not depend on either span. */
 static void build_table(const rk_rules *rules, const rk_axis *axis, rk_span bins, rk_span pixels,
                         int slope, table *t) {
-    if (axis->sampling == RK_UNIT) {
-        t->results = t->sources = rk_span_of(0, 1);
-        t->first[0] = t->source[0] = 0;
-        t->first[1] = t->longest = 1;
-        t->weight[0] = 1;
-    } else if (axis->sampling == RK_GRID && slope == NO_SLOPE &&
-               rules->spacing == RK_SPACING_DIVIDED && rules->border == RK_BORDER_CLAMP) {
-        /* NOLINTNEXTLINE(bugprone-branch-clone): a copy in which the usual options are constants */
-        fill_table(*rules, *axis, bins, pixels, NO_SLOPE, t);
+    t->results = bins;
+    t->sources = rk_span_of(INT_MAX, 0);
+    t->longest = 0;
+    if (axis->sampling != RK_GRID || slope != NO_SLOPE || axis->grid > SHORT_GRID ||
+        axis->grid < 1) {
+        fill_bin_by_bin(rules, axis, bins, pixels, slope, t);
+    } else if (axis->grid == 2) {
+        fill_lanes(2, rules, *axis, bins, t);
+    } else if (axis->grid == 1) {
+        fill_lanes(1, rules, *axis, bins, t);
     } else {
-        fill_table(*rules, *axis, bins, pixels, slope, t);
+        fill_lanes(axis->grid, rules, *axis, bins, t);
     }
+    if (t->sources.first < pixels.first || t->sources.end > pixels.end) {
+        clip_table(t, pixels);
+    }
+    if (taps_in(t) == 0) {
+        t->sources = rk_span_of(pixels.first, pixels.first);
+    }
+}
+
+/* The table of an axis that the operator lacks. */
+static void make_unit_table(table *t) {
+    t->results = t->sources = rk_span_of(0, 1);
+    t->first[0] = t->source[0] = 0;
+    t->first[1] = t->longest = 1;
+    t->weight[0] = 1;
 }
 
 static void transpose_table(const table *t, table *transposed) {

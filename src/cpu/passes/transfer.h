@@ -28,7 +28,12 @@ static void transfer(const worker *w, direction way, const slice *outside, const
             for (int y = part->along[RK_Y].first; y < end[RK_Y]; y++) {
                 int x = part->along[RK_X].first;
                 char *reals = (char *)pixel_at(inside, x, y, z) + i * inside->plane_stride;
-                pixel_run run = {x, y, z, length, (rk_real *)reals, w->plan->pitch};
+                pixel_run run = {x,
+                                 y,
+                                 z,
+                                 length,
+                                 (rk_real *)reals,
+                                 (int)(inside->stride[RK_X] / (ptrdiff_t)sizeof(rk_real))};
                 if (way == LOAD) {
                     load_run(&plane, run);
                 } else {

@@ -27,7 +27,7 @@ typedef struct {
 
 typedef struct {
     rk_real *reals;
-    slab_row *rows;
+    slab_row *rows, *bank; /* all, and those of the open window */
     int row_count;
     uint64_t era; /* counts the slices that it has held */
     slice held;
@@ -45,8 +45,8 @@ typedef struct {
     /* The weighted sum */
     table tables[RK_AXES], transposed[RK_AXES];
     rk_real *zeros, *slots;
-    ptrdiff_t *column_offset, *row_offset;
-    rk_real *column_weight, *row_weight;
+    ptrdiff_t *column_offset, *row_offset, *volume_offset;
+    rk_real *column_weight, *volume_weight;
     int *needs;
     lane_group *groups;
     lane_taps *lanes;
@@ -70,17 +70,19 @@ static void carve_weighted_sum(const plan *p, const int pixels[RK_AXES], arena *
         int taps = most_taps(pixels[axis], p->tile[axis]);
         carve_table(from, p->tile[axis], taps, &w->tables[axis]);
         if (is_backward) {
-            carve_table(from, pixels[axis], taps, &w->transposed[axis]);
+            carve_table(from, pixels[axis] * p->set_size, taps, &w->transposed[axis]);
         }
     }
-    uint64_t sources = (uint64_t)(is_backward ? p->tile : pixels)[RK_X];
-    uint64_t results = (uint64_t)(is_backward ? pixels : p->tile)[RK_X];
     uint64_t taps = (uint64_t)most_taps(pixels[RK_X], p->tile[RK_X]);
+    uint64_t sources =
+        is_backward ? (uint64_t)p->tile[RK_X] : (p->set_size > 1 ? taps : (uint64_t)pixels[RK_X]);
+    uint64_t results = (uint64_t)(is_backward ? pixels[RK_X] * p->set_size : p->tile[RK_X]);
     uint64_t pitch = (uint64_t)p->pitch + (p->is_narrow ? 0 : CACHE_LINE / sizeof(rk_real));
     w->zeros = take(from, pitch, sizeof(rk_real));
     w->slots = take(from, sources * pitch + RK_PICK_WINDOW, sizeof(rk_real));
-    w->row_offset = take(from, MOST_ROWS, sizeof(ptrdiff_t));
-    w->row_weight = take(from, MOST_ROWS, sizeof(rk_real));
+    w->row_offset = take(from, (uint64_t)most_taps(pixels[RK_Y], p->tile[RK_Y]), sizeof(ptrdiff_t));
+    w->volume_offset = take(from, p->job->rules.dims == 3 ? MOST_ROWS : 0, sizeof(ptrdiff_t));
+    w->volume_weight = take(from, p->job->rules.dims == 3 ? MOST_ROWS : 0, sizeof(rk_real));
     if (p->is_narrow) {
         /* A group has as many taps as its longest result, and a result lies in two at most. */
         w->groups = take(from, results * pitch / RK_LANES + 1, sizeof(lane_group));
@@ -117,9 +119,10 @@ static void carve_worker(const plan *p, arena *from, worker *w) {
         for (int axis = 0; axis < RK_AXES; axis++) {
             pixels[axis] = rk_max(pixels[axis], rk_max(window[axis], p->region[level][axis]));
         }
-        if (!p->maps_in_place) {
-            slab_pixels = rk_max(slab_pixels, (int)volume_of(window));
-            w->slab.row_count = rk_max(w->slab.row_count, window[RK_Y] * window[RK_Z]);
+        if (p->banks[level] > 0) {
+            slab_pixels = rk_max(slab_pixels, (int)volume_of(window) * p->banks[level]);
+            w->slab.row_count =
+                rk_max(w->slab.row_count, window[RK_Y] * window[RK_Z] * p->banks[level]);
         }
         region_pixels = rk_max(region_pixels, (int)volume_of(p->region[level]));
     }
@@ -134,8 +137,9 @@ static void carve_worker(const plan *p, arena *from, worker *w) {
     w->tile[0] = take(from, (uint64_t)volume_of(p->tile), bytes);
     w->tile[1] = take(from, has_two_tiles ? (uint64_t)volume_of(p->tile) : 0, bytes);
     w->slab.rows = take(from, (uint64_t)w->slab.row_count, sizeof(slab_row));
-    w->slab.reals = take(from, (uint64_t)slab_pixels, bytes);
-    w->region = take(from, (uint64_t)region_pixels + 1, bytes);
+
+    w->slab.reals = take(from, (uint64_t)slab_pixels, (size_t)map_pixel_bytes(p));
+    w->region = take(from, (uint64_t)region_pixels * (uint64_t)p->set_size + 1, bytes);
 }
 
 static void start_worker(const plan *p, const box_list *boxes, char *memory, worker *w) {
@@ -143,8 +147,13 @@ static void start_worker(const plan *p, const box_list *boxes, char *memory, wor
     carve_worker(p, &from, w);
     w->boxes = boxes;
     memset(w->slab.rows, 0, (size_t)w->slab.row_count * sizeof(slab_row));
-    if (w->zeros != NULL) {
-        memset(w->zeros, 0, (size_t)p->pitch * sizeof(rk_real));
+    if (p->family != WEIGHTED_SUM) {
+        return;
+    }
+    memset(w->zeros, 0, (size_t)p->pitch * sizeof(rk_real));
+    for (int axis = p->job->rules.dims; axis < RK_AXES; axis++) {
+        make_unit_table(&w->tables[axis]);
+        w->transposed[axis] = w->tables[axis];
     }
 }
 

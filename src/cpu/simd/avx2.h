@@ -12,6 +12,10 @@
 #define vstore_bytes portable_store_bytes
 
 RK_INLINE vreal vload_bytes(const void *from, size_t bytes) {
+    if (__builtin_constant_p(bytes) && (bytes == 16 || bytes == 8)) {
+        __m128i low = bytes == 16 ? _mm_loadu_si128(from) : _mm_loadu_si64(from);
+        return (vreal)_mm256_zextsi128_si256(low);
+    }
     if (bytes % 4 != 0) {
         return portable_load_bytes(from, bytes);
     }
