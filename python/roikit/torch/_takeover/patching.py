@@ -43,8 +43,7 @@ def covers(
 
 def is_exporting() -> bool:
     """What leaves the process keeps the stock operators, so that it loads without roikit."""
-    # In PyTorch 2.10, torch.compiler.is_exporting() is true under torch.compile as well.
-    return is_tracing() or torch.compiler._is_exporting_flag or torch.onnx.is_in_onnx_export()
+    return is_tracing() or torch.compiler.is_exporting() or torch.onnx.is_in_onnx_export()
 
 
 def replace(owner: Any, name: str, value: object, undo: ExitStack) -> None:
@@ -54,7 +53,8 @@ def replace(owner: Any, name: str, value: object, undo: ExitStack) -> None:
 
 def ahead_of(stock: Any, attempt: Callable[..., Any]) -> Any:
     """A function that tries `attempt`, and calls `stock` if that gives None."""
-    exporting = is_exporting
+    # This makes torch.compile ask for real: PyTorch 2.10's would take itself for an export.
+    exporting = torch.compiler.assume_constant_result(is_exporting)  # type: ignore[no-untyped-call]
 
     def either(*args: Any, **kwargs: Any) -> Any:
         result = None if exporting() else attempt(*args, **kwargs)
