@@ -35,6 +35,7 @@ def compare(
         raise UnavailableError(str(error)) from error
     settings = onnxruntime.SessionOptions()
     settings.intra_op_num_threads = options.threads
+    settings.log_severity_level = 3  # torchvision's loop over masks warns at every step
     # Idle threads of one session would spin during the other's turn.
     settings.add_session_config_entry("session.force_spinning_stop", "1")
     serialized = model.SerializeToString()
@@ -87,4 +88,25 @@ def tables(options: Options) -> Iterator[Table]:
     for name in filter(options.wants, ("fpn-box", "fpn-mask")):
         for exporter, dynamo in (("TorchScript", False), ("torch.export", True)):
             table.rows[f"{name}, {exporter}"] = time_pooler(WORKLOADS[name], options, dynamo)
+    yield table
+
+
+def detector_tables(options: Options) -> Iterator[Table]:
+    torch = importlib.import_module("torch")
+    models = importlib.import_module("torchvision.models")
+    torch.manual_seed(options.seed)
+    detector = models.detection.maskrcnn_resnet50_fpn(weights_backbone=None, box_score_thresh=0)
+    # Otherwise random weights blow the features up, and the proposals with them.
+    for block in detector.modules():
+        if isinstance(block, models.resnet.Bottleneck):
+            torch.nn.init.zeros_(block.bn3.weight)
+    image = np.random.default_rng(options.seed).random((3, *WORKLOADS["fpn-box"].image), np.float32)
+    model = importlib.import_module("onnx_runtime.exports").export_detector(detector, image)
+
+    note = (
+        "ResNet-50 FPN on an 800x1216 image, with 1000 proposals and 100 detections. The weights "
+        "are random, which puts every box on the finest level."
+    )
+    table = make_table("onnx-detector", "A whole exported detector", options, note)
+    table.rows["Mask R-CNN"] = compare(model, {"image": image}, options, tolerance=1e-3)
     yield table

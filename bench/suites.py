@@ -25,5 +25,8 @@ SUITES = {
     "sweep": Suite("bench.sweep:tables", "random shapes, ranked worst first", by_default=False),
     "pytorch": Suite("bench.pytorch:tables", "roikit.torch beside stock torchvision"),
     "onnx": Suite("bench.onnx_runtime:tables", "roikit.onnx beside stock ONNX Runtime"),
+    "onnx-detector": Suite(
+        "bench.onnx_runtime:detector_tables", "a whole exported Mask R-CNN", by_default=False
+    ),
     "gpu": Suite("bench.gpu:tables", "CUDA and OpenCL beside torchvision"),
 }
