@@ -95,7 +95,7 @@ def _workload(rng: np.random.Generator, operator: str, *, pyramid: bool) -> Work
 def draw(options: Options, number: int, routes: Routes) -> Draw:
     rng = np.random.default_rng([options.seed, number])
     # Without a bound of its own for each draw, a few huge jobs would take nearly all the time.
-    most_bytes = 1e6 * _spread(rng, options.megabytes)
+    most_bytes = 1e6 * options.megabytes / _spread(rng, max(1, options.megabytes // 50))
     route = _pick(rng, list(routes))
     while True:
         operator, mode, has = _pick(rng, KINDS)
