@@ -4,9 +4,10 @@ import ctypes
 import math
 import multiprocessing
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import roikit
@@ -15,7 +16,7 @@ from bench.cpu import in_both_layouts, jobs
 from bench.job import Job
 from bench.ours import Operands
 from bench.table import Ratio, Table
-from bench.timing import Options
+from bench.timing import Options, time_once
 
 
 def _sizes(job: Job) -> dict[str, Job]:
@@ -35,11 +36,8 @@ def _resident(field: str) -> int:
     return 1024 * int(re.findall(rf"{field}:\s*(\d+) kB", status)[0])
 
 
-def _peak_bytes(job: Job, layout: str, threads: int) -> int:
-    """What the first call of a process adds to its memory, the result included."""
-    roikit.set_num_threads(threads)
-    run = Operands(job, layout).entry(allocate=True).run
-    assert callable(run)
+def peak_bytes(run: Callable[[], object]) -> int:
+    """What a call adds to the process's peak memory, its result included."""
     ctypes.CDLL(None).malloc_trim(0)  # or the call could reuse freed pages unseen
     Path("/proc/self/clear_refs").write_text("5", encoding="utf-8")  # resets the peak
     before = _resident("VmRSS")
@@ -47,6 +45,11 @@ def _peak_bytes(job: Job, layout: str, threads: int) -> int:
     peak = _resident("VmHWM")
     del result
     return peak - before
+
+
+def _first_call(job: Job, layout: str, threads: int) -> int:
+    roikit.set_num_threads(threads)
+    return peak_bytes(partial(time_once, Operands(job, layout).entry(allocate=True).run))
 
 
 def tables(options: Options) -> Iterator[Table]:
@@ -62,7 +65,7 @@ def tables(options: Options) -> Iterator[Table]:
         for row, job in contest.picked(in_both_layouts(rows)):
             layout, sizes = row.split()[-1], _sizes(job)
             memory.rows[row] = {
-                column: fresh.submit(_peak_bytes, one, layout, options.threads).result()
+                column: fresh.submit(_first_call, one, layout, options.threads).result()
                 for column, one in sizes.items()
             }
             contestants = {}
