@@ -24,6 +24,7 @@ static inline void store(Vector *target, Vector value, int streaming) {
  * so that no load can be dropped. */
 uint64_t move_lines(const Vector *source, size_t read, Vector *target, size_t written,
                     size_t pieces, int threads, int streaming) {
+    (void)threads; /* only the pragma reads it */
     uint64_t total = 0;
 #pragma omp parallel num_threads(threads) if (threads > 1) reduction(+ : total)
     {
