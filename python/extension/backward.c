@@ -30,9 +30,10 @@ static bool shape_map_grads(call_state *call, PyObject *shapes) {
     for (int level = 0; ok && level < call->spec.levels; level++) {
         roikit_tensor *tensor = &call->map_grads[level];
         *tensor = (roikit_tensor){.dtype = call->patches.dtype};
-        ok = parse_shape(items[level], names->shapes, &tensor->ndim, tensor->shape) &&
-             has_layout(call, tensor, names->shapes) &&
-             (call->operands.maps == NULL || has_shape(&call->maps[level], names->maps, tensor));
+        ok =
+            parse_shape(items[level], names->shapes, &tensor->ndim, tensor->shape) &&
+            has_layout(call, tensor, names->shapes) &&
+            (call->operands.maps == NULL || has_shape(&call->maps[level], maps_name(call), tensor));
     }
     return ok;
 }

@@ -74,6 +74,14 @@ bool has_shape(const roikit_tensor *tensor, const char *name, const roikit_tenso
     return false;
 }
 
+static bool is_backward(const call_state *call) {
+    return call->pass == ROIKIT_BACKWARD || call->pass == ROIKIT_BOX_BACKWARD;
+}
+
+const char *maps_name(const call_state *call) {
+    return is_backward(call) ? call->form->names->backward_maps : call->form->names->maps;
+}
+
 bool view_levels(call_state *call, PyObject *value, const char *name, roikit_tensor *tensors) {
     PyObject *items[ROIKIT_MAX_LEVELS] = {NULL};
     bool ok = split_levels(call, value, name, items);
@@ -86,7 +94,7 @@ bool view_levels(call_state *call, PyObject *value, const char *name, roikit_ten
 
 bool view_maps(call_state *call, PyObject *maps) {
     call->operands.maps = call->maps;
-    return view_levels(call, maps, call->form->names->maps, call->maps);
+    return view_levels(call, maps, maps_name(call), call->maps);
 }
 
 /* Views an option that has one number for each box, if it was given. */
@@ -159,7 +167,7 @@ static bool succeeded(const call_state *call, const roikit_status *status) {
     }
     const argument_names *names = call->form->names;
     bool has_out = call->options[OPTION_OUT] != NULL;
-    bool backward = call->pass == ROIKIT_BACKWARD || call->pass == ROIKIT_BOX_BACKWARD;
+    bool backward = is_backward(call);
     const char *result = has_out ? "out" : "the result";
     const char *patches = backward ? "grad" : result;
     const char *map_grads = has_out ? "out" : names->shapes;
@@ -168,7 +176,7 @@ static bool succeeded(const call_state *call, const roikit_status *status) {
         map_grads = "grad";
     }
     const renaming renamings[] = {
-        {"maps", names->maps},
+        {"maps", maps_name(call)},
         {"box_images", names->box_images},
         {"patches", patches},
         {"map_grads", map_grads},

@@ -38,6 +38,7 @@ bool split_levels(call_state *call, PyObject *value, const char *name, PyObject 
 
 bool has_layout(const call_state *call, const roikit_tensor *tensor, const char *name);
 bool has_shape(const roikit_tensor *tensor, const char *name, const roikit_tensor *expected);
+const char *maps_name(const call_state *call);
 bool view_levels(call_state *call, PyObject *value, const char *name, roikit_tensor *tensors);
 bool view_maps(call_state *call, PyObject *maps);
 bool view_boxes(call_state *call, PyObject *boxes, int64_t images);

@@ -4,11 +4,11 @@
 
 #include <string.h>
 
-static const argument_names one_map = {"input",         "input_shape",   "output_size",
-                                       "spatial_scale", "batch_indices", "mode"};
-static const argument_names many_maps = {"inputs",         "input_shapes",  "output_size",
-                                         "spatial_scales", "batch_indices", "mode"};
-static const argument_names image = {"image", "image_shape", "crop_size",
+static const argument_names one_map = {
+    "input", "input", "input_shape", "output_size", "spatial_scale", "batch_indices", "mode"};
+static const argument_names many_maps = {
+    "inputs", "inputs", "input_shapes", "output_size", "spatial_scales", "batch_indices", "mode"};
+static const argument_names image = {"image", "input",       "image_shape", "crop_size",
                                      "scale", "box_indices", "method"};
 
 static const char *const form_names[] = {"roi_align",

@@ -8,7 +8,7 @@
 
 /* What a Python function calls its arguments. */
 typedef struct argument_names {
-    const char *maps, *shapes, *output_size, *scale, *box_images, *mode;
+    const char *maps, *backward_maps, *shapes, *output_size, *scale, *box_images, *mode;
 } argument_names;
 
 typedef struct operator_form {

@@ -112,7 +112,9 @@ def assert_close(results, expected):
     """Layouts and devices may add in different orders."""
     for result, value in zip(results, expected, strict=True):
         assert np.any(value != 0)
-        np.testing.assert_allclose(np.asarray(result), value, rtol=1e-5, atol=1e-5, strict=True)
+        result = np.asarray(result)
+        assert (result.shape, result.dtype) == (value.shape, value.dtype)
+        np.testing.assert_allclose(result, value, rtol=1e-5, atol=1e-5)
 
 
 def run_python(source, **variables):

@@ -188,6 +188,8 @@ def test_crops_use_their_own_argument_names():
         roikit.crop_and_resize(X, boxes, [0], 0)
     with pytest.raises(ValueError, match=r"^method"):
         roikit.crop_and_resize(X, boxes, [0], 2, "cubic")
+    with pytest.raises(ValueError, match=r"^input.*missing"):
+        roikit.crop_and_resize_backward(noise((1, 2, 2, 11)), boxes, [0], X.shape, wrt="boxes")
     with pytest.raises(TypeError, match="give only one"):
         roikit.crop_and_resize(X, boxes, [0], 2, batch_indices=[0])
 
