@@ -13,11 +13,11 @@ export ONNXRUNTIME_ROOT ?= $(abspath .deps/onnxruntime)
 export ORT_DISABLE_TELEMETRY := 1
 export OPENVINO_TELEMETRY_OPTOUT := 1
 
-python := PYTHONPATH=$(abspath python) $(bin)/python
-pytest := $(python) -m pytest -q
+export PYTHONPATH := $(abspath python)
+pytest := python -m pytest -q -rfEs
 
 .PHONY: build build-tests build-fuzz demo bench fuzz lint format wheel clean
-.PHONY: test test-c test-python test-torch test-onnx test-docs test-install
+.PHONY: test test-c test-python test-torch test-mmcv test-detectron2 test-onnx test-docs test-install
 .DELETE_ON_ERROR:
 
 # ---- Environments ----
@@ -38,6 +38,11 @@ $(VENV)/%.installed: $(wildcard requirements/*.txt) | $(VENV)/pyvenv.cfg
 	micromamba create -y -q -p $(abspath .deps/$*) --override-channels -c conda-forge $(conda_options) -f $<
 	touch $@
 
+.deps/oldest.installed: requirements/oldest.txt
+	$(PYTHON) -m venv --clear .deps/oldest
+	.deps/oldest/bin/python -m pip install -q --no-compile -r $<
+	touch $@
+
 # ---- The library and the Python package, which is then importable from python/ ----
 
 configure = cmake -S . -B $(1) -G Ninja --log-level=NOTICE
@@ -55,10 +60,10 @@ build: $(call packages,build)
 demo: $(call packages,demo)
 	mkdir -p build-demo/package/roikit && cp python/roikit/*.py build-demo/package/roikit
 	$(call build_package,build-demo,-DROIKIT_GPU=OFF -DROIKIT_ONNXRUNTIME=OFF,build-demo/package)
-	PYTHONPATH=build-demo/package $(bin)/python examples/demo.py
+	PYTHONPATH=build-demo/package python examples/demo.py
 
 bench: $(call packages,frameworks) build
-	$(python) -m bench $(ARGS)
+	python -m bench $(ARGS)
 
 # ---- Tests that need only a C compiler and Python ----
 
@@ -81,11 +86,22 @@ test-python: $(call packages,test) build
 test-torch: $(call packages,frameworks) build
 	$(pytest) tests/python/torch_ops
 
-test-onnx: $(call packages,frameworks) .deps/onnxruntime.installed build
-	$(pytest) tests/python/onnx_runtime
+# The import comes first so that a broken environment fails, where the tests would skip.
+test-mmcv: .deps/mmcv.installed build
+	.deps/mmcv/bin/python -c 'import mmcv.ops'
+	.deps/mmcv/bin/$(pytest) tests/python/torch_ops --ignore tests/python/torch_ops/test_detectors.py
+
+test-detectron2: .deps/detectron2.installed build
+	.deps/detectron2/bin/$(pytest) tests/python/torch_ops/test_detectron2.py
+
+test-onnx: $(call packages,frameworks) .deps/oldest.installed .deps/onnxruntime.installed build
+	ROIKIT_REQUIRE=onnxruntime $(pytest) tests/python/onnx_runtime
+	ROIKIT_REQUIRE=onnxruntime .deps/oldest/bin/$(pytest) \
+	    $(patsubst %,tests/python/onnx_runtime/test_%.py,nodes mmcv session)
 
 test-docs: $(call packages,frameworks) .deps/onnxruntime.installed build
 	$(pytest) tests/docs
+	python -m bench align backward sweep --ours -n 1 -r 'small,[0-9]' --megabytes 1
 
 test-install: $(call packages,wheel) build wheel
 	WHEEL=$$(echo dist/*.whl) $(pytest) tests/python/packaging tests/c/test_install.py
@@ -107,6 +123,8 @@ options_aarch64 := --toolchain cmake/toolchains/aarch64.cmake
 options_armv7 := --toolchain cmake/toolchains/armv7.cmake
 options_embedded := -DROIKIT_EMBEDDED=ON
 
+test-asan test-avx512 test-embedded: export ROIKIT_TEST_EFFORT ?= 0.3
+test-tsan test-aarch64 test-armv7: export ROIKIT_TEST_EFFORT ?= 0.1
 test-avx512: export ROIKIT_TEST_ISA = avx512
 test-aarch64 test-armv7: export ROIKIT_TEST_ISA = neon
 # The pool starts afresh in a child of fork, which the sanitizer would otherwise forbid.

@@ -4,106 +4,6 @@
 #include "support/call.h"
 #include "support/check.h"
 
-/* Float64 has geometry of its own, so it is compared with itself. */
-static result solve_plainly(problem plain) {
-    bool is_float64 = plain.form.dtype == ROIKIT_FLOAT64;
-    plain.form = (form){.dtype = is_float64 ? ROIKIT_FLOAT64 : ROIKIT_FLOAT32};
-    use_isa(0);
-    return solve(&plain);
-}
-
-static void check_every_isa(const problem *problem, result expected, roikit_context context) {
-    call *made = call_create(problem);
-    for (int isa = 0; use_isa(isa); isa++) {
-        check_close(problem, call_solve(made, context), expected);
-        if (problem->form.dtype == ROIKIT_FLOAT64) {
-            break;
-        }
-    }
-    call_destroy(made);
-}
-
-/* Both plain layouts in float32, against the far guard page, and then a drawn form. */
-static void check_tail(problem problem, uint64_t *state) {
-    result expected = solve_plainly(problem);
-    for (roikit_layout layout = ROIKIT_NCHW; layout <= ROIKIT_NHWC; layout++) {
-        problem.form = (form){.layout = layout, .at_end = true};
-        check_every_isa(&problem, expected, one_thread());
-    }
-    do {
-        problem.form = random_form(state, problem.pass);
-    } while (problem.form.dtype == ROIKIT_FLOAT64);
-    check_every_isa(&problem, expected, one_thread());
-    result_free(expected);
-}
-
-/* Every remainder of the widest vector twice over, then both sides of each longer run. */
-static int next_tail(int channels) {
-    if (channels < 34 || channels % 16 == 15 || channels % 16 == 0) {
-        return channels + 1;
-    }
-    return channels < 64 ? channels / 16 * 16 + 15 : 2 * channels - 3;
-}
-
-static void every_channel_tail(void) {
-    uint64_t state = 1;
-    for (int number = 0; number < PAIRINGS; number++) {
-        problem problem = pairing(number);
-        set_sizes(&problem, 2, 3, 5);
-        set_bins(&problem, 1, 2, 2);
-        problem.images = 1;
-        problem.boxes = 4;
-        for (problem.channels = 1; problem.channels < 300;
-             problem.channels = next_tail(problem.channels)) {
-            problem.seed++;
-            check_tail(problem, &state);
-        }
-    }
-}
-
-/* Loads and stores do not depend on the operator, so one that covers the map serves. */
-static void every_type_and_layout_at_every_tail(void) {
-    static const double whole_map[][MOST_COLUMNS] = {{0, 0, 0, 40, 2}, {0, 0, 0, 3, 1}};
-    static const struct {
-        roikit_layout layout;
-        int block;
-    } layouts[] = {{ROIKIT_NCHW, 1},  {ROIKIT_NHWC, 1},   {ROIKIT_NCHWC, 4},
-                   {ROIKIT_NCHWC, 8}, {ROIKIT_NCHWC, 16}, {ROIKIT_CNHWC, 4}};
-    for (int tail = 1; tail <= 34; tail++) {
-        for (roikit_pass pass = ROIKIT_FORWARD; pass <= ROIKIT_BACKWARD; pass++) {
-            problem problem = problem_of(ALIGN, pass);
-            problem.rows = whole_map[0];
-            problem.images = 1;
-            problem.boxes = COUNT(whole_map);
-            problem.channels = tail;
-            set_sizes(&problem, 1, 2, 35 - tail);
-            set_bins(&problem, 1, 1, 1 + tail * 7 % 34);
-            roikit_dtype last = pass == ROIKIT_FORWARD ? ROIKIT_INT8 : ROIKIT_FLOAT64;
-            for (roikit_dtype dtype = ROIKIT_FLOAT32; dtype <= last; dtype++) {
-                problem.form = (form){.dtype = dtype, .at_end = true};
-                result expected = solve_plainly(problem);
-                for (int i = 0; i < COUNT(layouts); i++) {
-                    problem.form.layout = layouts[i].layout;
-                    problem.form.block = layouts[i].block;
-                    check_every_isa(&problem, expected, one_thread());
-                }
-                result_free(expected);
-            }
-        }
-    }
-}
-
-static void random_problems_in_random_forms(void) {
-    for (int seed = 0; seed < rounds(3000); seed++) {
-        problem problem = random_problem((uint64_t)seed);
-        uint64_t state = ~problem.seed;
-        problem.form = random_form(&state, problem.pass);
-        result expected = solve_plainly(problem);
-        check_every_isa(&problem, expected, backwards(random_between(&state, 1, 4)));
-        result_free(expected);
-    }
-}
-
 /* Sums values in the order of a result times the pixels or the gradient that lie there. */
 static double dot(const problem *problem, const double *values, bool with_maps) {
     double sum = 0;
@@ -129,6 +29,130 @@ static double dot(const problem *problem, const double *values, bool with_maps) 
 }
 
 /* <forward(x), g> = <x, backward(g)>. A maximum is linear once its winners are chosen. */
+static void check_transpose(problem problem) {
+    bool is_float64 = problem.form.dtype == ROIKIT_FLOAT64;
+    problem.pass = ROIKIT_FORWARD;
+    result patches = solve(&problem);
+    problem.pass = ROIKIT_BACKWARD;
+    result grads = solve(&problem);
+    double forward = dot(&problem, patches.values, false);
+    double backward = dot(&problem, grads.values, true);
+    double slack = (is_float64 ? 1e-14 : 2e-6) * (sqrt((double)patches.count) + fabs(forward));
+    CHECK_THAT(fabs(forward - backward) <= slack, "%.15g is not %.15g", backward, forward);
+    result_free(patches);
+    result_free(grads);
+}
+
+/* Float64 has geometry of its own, so it is compared with itself. */
+static problem plain(problem problem) {
+    bool is_float64 = problem.form.dtype == ROIKIT_FLOAT64;
+    problem.form = (form){.dtype = is_float64 ? ROIKIT_FLOAT64 : ROIKIT_FLOAT32};
+    return problem;
+}
+
+/* The forms share their type of geometry. Where two samples tie for a maximum, fused multiply-adds
+ * may prefer the other one. So there each instruction set is its own model, once the transpose has
+ * shown that its winners are maxima. */
+static void check_forms(problem problem, const form *forms, int count, int threads) {
+    call *calls[8];
+    for (int i = 0; i < count; i++) {
+        problem.form = forms[i];
+        calls[i] = call_create(&problem);
+    }
+    problem = plain(problem);
+    bool has_ties =
+        takes_align_params(&problem) && is_maximum(&problem) && problem.pass != ROIKIT_FORWARD;
+    result expected = {0};
+    for (int isa = 0; use_isa(isa) && (isa == 0 || problem.form.dtype != ROIKIT_FLOAT64); isa++) {
+        if (has_ties) {
+            check_transpose(problem);
+        }
+        if (isa == 0 || has_ties) {
+            result_free(expected);
+            expected = solve(&problem);
+        }
+        for (int i = 0; i < count; i++) {
+            note_problem(&calls[i]->problem);
+            check_close(&calls[i]->problem, call_solve(calls[i], backwards(threads)), expected);
+        }
+    }
+    result_free(expected);
+    for (int i = 0; i < count; i++) {
+        call_destroy(calls[i]);
+    }
+}
+
+static form random_float32_geometry(uint64_t *state, roikit_pass pass) {
+    form drawn;
+    do {
+        drawn = random_form(state, pass);
+    } while (drawn.dtype == ROIKIT_FLOAT64);
+    return drawn;
+}
+
+/* Every remainder of the widest vector twice over, then both sides of each longer run. */
+static int next_tail(int channels) {
+    if (channels < 34 || channels % 16 == 15 || channels % 16 == 0) {
+        return channels + 1;
+    }
+    return channels < 64 ? channels / 16 * 16 + 15 : 2 * channels - 3;
+}
+
+static void every_channel_tail(void) {
+    uint64_t state = 1;
+    for (int number = 0; number < PAIRINGS; number++) {
+        problem problem = pairing(number);
+        set_sizes(&problem, 2, 3, 5);
+        set_bins(&problem, 1, 2, 2);
+        problem.images = 1;
+        problem.boxes = 4;
+        for (problem.channels = 1; problem.channels < 300;
+             problem.channels = next_tail(problem.channels)) {
+            problem.seed++;
+            form forms[] = {{ROIKIT_NCHW, .at_end = true},
+                            {ROIKIT_NHWC, .at_end = true},
+                            random_float32_geometry(&state, problem.pass)};
+            check_forms(problem, forms, COUNT(forms), 1);
+        }
+    }
+}
+
+/* Loads and stores do not depend on the operator, so one that covers the map serves. */
+static void every_type_and_layout_at_every_tail(void) {
+    static const double whole_map[][MOST_COLUMNS] = {{0, 0, 0, 40, 2}, {0, 0, 0, 3, 1}};
+    form forms[] = {{ROIKIT_NCHW, .block = 1},   {ROIKIT_NHWC, .block = 1},
+                    {ROIKIT_NCHWC, .block = 4},  {ROIKIT_NCHWC, .block = 8},
+                    {ROIKIT_NCHWC, .block = 16}, {ROIKIT_CNHWC, .block = 4}};
+    for (int tail = 1; tail <= 34; tail++) {
+        for (roikit_pass pass = ROIKIT_FORWARD; pass <= ROIKIT_BACKWARD; pass++) {
+            problem problem = problem_of(ALIGN, pass);
+            problem.rows = whole_map[0];
+            problem.images = 1;
+            problem.boxes = COUNT(whole_map);
+            problem.channels = tail;
+            set_sizes(&problem, 1, 2, 35 - tail);
+            set_bins(&problem, 1, 1, 1 + tail * 7 % 34);
+            roikit_dtype last = pass == ROIKIT_FORWARD ? ROIKIT_INT8 : ROIKIT_FLOAT64;
+            for (roikit_dtype dtype = ROIKIT_FLOAT32; dtype <= last; dtype++) {
+                for (int i = 0; i < COUNT(forms); i++) {
+                    forms[i].dtype = dtype;
+                    forms[i].at_end = true;
+                }
+                check_forms(problem, forms, COUNT(forms), 1);
+            }
+        }
+    }
+}
+
+static void random_problems_in_random_forms(void) {
+    for (int seed = 0; seed < rounds(3000); seed++) {
+        problem problem = random_problem((uint64_t)seed);
+        uint64_t state = ~problem.seed;
+        form drawn = random_form(&state, problem.pass);
+        check_forms(problem, &drawn, 1, random_between(&state, 1, 4));
+    }
+}
+
 static void backward_is_the_transpose_of_forward(void) {
     for (int seed = 0; seed < rounds(600); seed++) {
         problem problem = random_problem(1000000 + (uint64_t)seed);
@@ -136,21 +160,34 @@ static void backward_is_the_transpose_of_forward(void) {
         if (problem.params.op.kind == ROIKIT_CROP_AND_RESIZE) {
             problem.params.crop.fill = 0;
         }
-        problem.pass = ROIKIT_FORWARD;
-        result patches = solve(&problem);
-        problem.pass = ROIKIT_BACKWARD;
-        result grads = solve(&problem);
-        double forward = dot(&problem, patches.values, false);
-        double backward = dot(&problem, grads.values, true);
-        double slack = (seed % 2 ? 1e-14 : 2e-6) * (sqrt((double)patches.count) + fabs(forward));
-        CHECK_THAT(fabs(forward - backward) <= slack, "%.15g is not %.15g", backward, forward);
-        result_free(patches);
-        result_free(grads);
+        check_transpose(problem);
+    }
+}
+
+static void maps_that_no_window_holds(void) {
+    uint64_t state = 1;
+    for (int i = 0; i < rounds(PAIRINGS); i++) {
+        problem problem = pairing(i % PAIRINGS);
+        operation chosen = problem.operation;
+        problem.seed = (uint64_t)i;
+        problem.images = 1;
+        problem.boxes = 12;
+        problem.channels = random_between(&state, 1, 9);
+        for (int axis = 0; axis < AXES && takes_align_params(&problem); axis++) {
+            problem.params.align.sampling_ratio[axis] = 2;
+        }
+        int width = dims_of(&problem) == 1 ? 200000 : random_between(&state, 200, 2000);
+        set_sizes(&problem, 4, (dims_of(&problem) == 3 ? 50000 : 200000) / width, width);
+        set_bins(&problem, 2, chosen == PS_ALIGN || chosen == PS_POOL ? 1 : 5, 2);
+        form drawn = random_float32_geometry(&state, problem.pass);
+        drawn.block = drawn.block > 8 ? 8 : drawn.block;
+        check_forms(problem, &drawn, 1, 2);
     }
 }
 
 const test tests[] = {TEST(every_channel_tail),
                       TEST(every_type_and_layout_at_every_tail),
                       TEST(random_problems_in_random_forms),
+                      TEST(maps_that_no_window_holds),
                       TEST(backward_is_the_transpose_of_forward),
                       {0}};

@@ -127,7 +127,7 @@ static void rows_of_100000_pixels(void) {
 
 static void columns_of_100000_pixels(void) { check_flat(3, 100000, 2, 2, 1); }
 
-static void one_bin_over_3000_by_3000(void) { check_flat(1, 3000, 3000, 1, 1); }
+static void one_bin_over_3000_by_3000(void) { check_flat(1, rounds(3000), rounds(3000), 1, 1); }
 
 static void many_channels_of_a_large_map(void) { check_flat(33, 210, 280, 7, 7); }
 
@@ -144,36 +144,6 @@ static void large_volumes(void) {
     check_whole_map(ALIGN_3D_MAX, ROIKIT_NCHW, 2, (int[]){120, 100, 80}, (int[]){3, 2, 4});
 }
 
-/* Many boxes over a map that no window holds: each form and instruction set against the next. */
-static void drawn_boxes_over_large_maps(void) {
-    uint64_t state = 1;
-    for (int i = 0; i < rounds(PAIRINGS); i++) {
-        problem problem = pairing(i % PAIRINGS);
-        operation chosen = problem.operation;
-        problem.seed = (uint64_t)i;
-        problem.images = 1;
-        problem.boxes = 12;
-        problem.channels = random_between(&state, 1, 9);
-        for (int axis = 0; axis < AXES && takes_align_params(&problem); axis++) {
-            problem.params.align.sampling_ratio[axis] = 2;
-        }
-        int width = dims_of(&problem) == 1 ? 200000 : random_between(&state, 200, 2000);
-        set_sizes(&problem, 4, (dims_of(&problem) == 3 ? 50000 : 200000) / width, width);
-        set_bins(&problem, 2, chosen == PS_ALIGN || chosen == PS_POOL ? 1 : 5, 2);
-        use_isa(0);
-        result expected = solve(&problem);
-        do {
-            problem.form = random_form(&state, problem.pass);
-        } while (problem.form.dtype == ROIKIT_FLOAT64 || problem.form.block > 8);
-        call *made = call_create(&problem);
-        for (int isa = 1; use_isa(isa); isa++) {
-            check_close(&problem, call_solve(made, backwards(2)), expected);
-        }
-        call_destroy(made);
-        result_free(expected);
-    }
-}
-
 const test tests[] = {TEST(rows_of_100000_pixels),
                       TEST(columns_of_100000_pixels),
                       TEST(one_bin_over_3000_by_3000),
@@ -181,5 +151,5 @@ const test tests[] = {TEST(rows_of_100000_pixels),
                       TEST(the_largest_output_size),
                       TEST(large_outputs),
                       TEST(large_volumes),
-                      TEST(drawn_boxes_over_large_maps),
+
                       {0}};

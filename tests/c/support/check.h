@@ -43,7 +43,7 @@ void check_child(pid_t child);
  * the last it lifts the cap and gives false. */
 bool use_isa(int index);
 
-/* `usual` times ROIKIT_TEST_EFFORT, for a longer hunt or a slow emulator. */
+/* A count or size: `usual` times ROIKIT_TEST_EFFORT, for a longer hunt or a slow emulator. */
 int rounds(int usual);
 
 uint64_t random_bits(uint64_t *state);
