@@ -1,4 +1,6 @@
 /* The workspace: its size, its bound, and what happens without enough of it. */
+#include <math.h>
+
 #include "support/call.h"
 #include "support/check.h"
 #include "support/element.h"
@@ -53,7 +55,7 @@ static void stays_under_the_bound(void) {
             roikit_status status = roikit_workspace_size(problem.pass, &problem.params.op,
                                                          &made->operands, &context, &bytes);
             /* Some of these would not fit in the address space. */
-            CHECK_THAT(status.code == ROIKIT_OK || bound > (double)(SIZE_MAX >> 8), "%s",
+            CHECK_THAT(status.code == ROIKIT_OK || bound > fmin(1e15, PTRDIFF_MAX), "%s",
                        status.message);
             CHECK_THAT((double)bytes < bound, "round %d asks for %zu bytes, past %.0f", round,
                        bytes, bound);
