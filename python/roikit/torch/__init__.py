@@ -1,5 +1,7 @@
 """The operators for PyTorch, with autograd, and `enable()` for models that are already written."""
 
+from typing import TYPE_CHECKING
+
 import torch
 
 if torch.__version__ < "2.10.0.dev0":
@@ -22,7 +24,6 @@ from ._functions import (
 )
 from ._modules import (
     CropAndResize,
-    MultiScaleRoIAlign,
     MultiScaleRoIAlignRotated,
     MultiScaleRoIPool,
     PreciseRoIPool,
@@ -35,6 +36,18 @@ from ._modules import (
     RoIPool,
 )
 from ._takeover import disable, enable, is_enabled
+
+if TYPE_CHECKING:
+    from ._pooler import MultiScaleRoIAlign
+else:
+
+    def __getattr__(name: str) -> type:
+        if name != "MultiScaleRoIAlign":
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        from ._pooler import MultiScaleRoIAlign
+
+        return MultiScaleRoIAlign
+
 
 __all__ = [
     "CropAndResize",

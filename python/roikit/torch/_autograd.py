@@ -167,6 +167,6 @@ def _read_at_indices(
     plain = call._replace(layout="NHWC", channels=None)
     (numbers,) = run(plain, numbered, boxes.detach(), batch_indices)
     rows = torch.tensor(starts, device=indices.device)[numbers.long()] + indices.flatten(3)
-    table = torch.cat([level.flatten(3).flatten(0, 2) for level in maps])
+    table = torch.cat([level.reshape(-1, rows.shape[3]) for level in maps])
     values = table.gather(0, rows.clamp(min=0).flatten(0, 2)).view(indices.shape)
     return values.masked_fill(indices < 0, 0).movedim(front, axes)

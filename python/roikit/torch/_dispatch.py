@@ -9,7 +9,7 @@ from torch import Tensor
 from torch._C import DispatchKeySet
 from torch._subclasses.functional_tensor import FunctionalTensor
 
-from . import _kernels, _onnx
+from . import _kernels, _onnx, _vmap
 from ._autograd import Kernel, record
 from ._call import FORWARD, LIBRARY, OPERATORS, PASSES, Call
 from ._eager import DEVICES, PLAIN_KEYS
@@ -64,7 +64,8 @@ def _register(name: str, direction: str) -> None:
     LIBRARY.impl(operator, partial(_autograd_kernel, name, direction), "Autograd", with_keyset=True)
     fake = _kernel(_kernels.describe_results, name, direction)
     torch.library.register_fake(operator, fake, lib=LIBRARY)
-    torch.library.register_vmap(operator, partial(_kernels.compute_each, operator), lib=LIBRARY)
+    torch.library.register_vmap(operator, partial(_vmap.each_sample, operator), lib=LIBRARY)
+    LIBRARY.impl(operator, partial(_vmap.each_gradient, operator), "Batched")
 
 
 for _name, _direction in PASSES:

@@ -1,6 +1,6 @@
 """The operators as functions. Their arguments are those of the NumPy functions."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import reduce
 from typing import Any, TypeAlias, TypedDict, Unpack
 
@@ -18,15 +18,21 @@ from ._onnx import standard_nodes
 Boxes: TypeAlias = Tensor | Sequence[Tensor]
 
 
-class Options(TypedDict, total=False):
-    """The keywords of every function."""
-
-    convention: Convention
+class _TensorOptions(TypedDict, total=False):
     layout: Layout
     channels: int | None
     batch_indices: Tensor | None
     quantization: tuple[float, int] | None
     dtype: torch.dtype | str | None
+
+
+class _LevelOptions(TypedDict, total=False):
+    canonical_scale: float | None
+    canonical_level: int | None
+
+
+class Options(_TensorOptions, total=False):
+    convention: Convention
 
 
 class AlignOptions(Options, total=False):
@@ -35,20 +41,28 @@ class AlignOptions(Options, total=False):
     box_gradients: bool
 
 
-class RotatedOptions(Options, total=False):
+class RotatedOptions(_TensorOptions, total=False):
     clockwise: bool
     half_pixel: HalfPixel
 
 
-class LevelOptions(Options, total=False):
-    canonical_scale: float | None
-    canonical_level: int | None
+class MultiscaleOptions(Options, _LevelOptions): ...
 
 
-class MultiscaleAlignOptions(AlignOptions, LevelOptions): ...
+class MultiscaleAlignOptions(AlignOptions, _LevelOptions): ...
 
 
-class MultiscaleRotatedOptions(RotatedOptions, LevelOptions): ...
+class MultiscaleRotatedOptions(RotatedOptions, _LevelOptions): ...
+
+
+def _settings(kind: Any, options: Mapping[str, Any], **arguments: Any) -> dict[str, Any]:
+    """A Call has the fields of every operator, so it would take another's option in silence."""
+    for key, value in options.items():
+        if key not in kind.__annotations__:
+            raise TypeError(f"got an unexpected keyword argument {key!r}")
+        if value is not None:
+            arguments[key] = value
+    return arguments
 
 
 _LISTS = (list, tuple)
@@ -108,7 +122,7 @@ def roi_align(
     **options: Unpack[AlignOptions],
 ) -> Tensor:
     """`roikit.roi_align` with autograd. The boxes get a gradient with `box_gradients=True`."""
-    settings = {"sampling_ratio": sampling_ratio, "aligned": aligned, **options}
+    settings = _settings(AlignOptions, options, sampling_ratio=sampling_ratio, aligned=aligned)
     return pool("roi_align", [input], boxes, output_size, [spatial_scale], settings)[0]
 
 
@@ -122,7 +136,7 @@ def roi_align_1d(
     **options: Unpack[AlignOptions],
 ) -> Tensor:
     """`roikit.roi_align_1d` with autograd. The boxes get a gradient with `box_gradients=True`."""
-    settings = {"sampling_ratio": sampling_ratio, "aligned": aligned, **options}
+    settings = _settings(AlignOptions, options, sampling_ratio=sampling_ratio, aligned=aligned)
     return pool("roi_align_1d", [input], boxes, output_size, [spatial_scale], settings)[0]
 
 
@@ -137,7 +151,7 @@ def roi_align_3d(
 ) -> Tensor:
     """`roikit.roi_align_3d` with autograd. The boxes get a gradient with `box_gradients=True`."""
     scales = spatial_scale if isinstance(spatial_scale, _LISTS) else [spatial_scale]
-    settings = {"sampling_ratio": sampling_ratio, "aligned": aligned, **options}
+    settings = _settings(AlignOptions, options, sampling_ratio=sampling_ratio, aligned=aligned)
     return pool("roi_align_3d", [input], boxes, output_size, scales, settings)[0]
 
 
@@ -151,7 +165,9 @@ def multiscale_roi_align(
     **options: Unpack[MultiscaleAlignOptions],
 ) -> Tensor:
     """`roikit.multiscale_roi_align` with autograd. A level with no boxes gets zero gradients."""
-    settings = {"sampling_ratio": sampling_ratio, "aligned": aligned, **options}
+    settings = _settings(
+        MultiscaleAlignOptions, options, sampling_ratio=sampling_ratio, aligned=aligned
+    )
     name = "multiscale_roi_align"
     return pool_pyramid(name, inputs, boxes, output_size, spatial_scales, settings)[0]
 
@@ -163,10 +179,18 @@ def roi_align_rotated(
     spatial_scale: float = 1.0,
     sampling_ratio: PerAxis | None = None,
     aligned: bool | None = None,
+    *,
+    convention: Convention,
     **options: Unpack[RotatedOptions],
 ) -> Tensor:
-    """`roikit.roi_align_rotated` with autograd. It needs a `convention`."""
-    settings = {"sampling_ratio": sampling_ratio, "aligned": aligned, **options}
+    """`roikit.roi_align_rotated` with autograd."""
+    settings = _settings(
+        RotatedOptions,
+        options,
+        sampling_ratio=sampling_ratio,
+        aligned=aligned,
+        convention=convention,
+    )
     return pool("roi_align_rotated", [input], boxes, output_size, [spatial_scale], settings)[0]
 
 
@@ -177,10 +201,18 @@ def multiscale_roi_align_rotated(
     spatial_scales: Sequence[float],
     sampling_ratio: PerAxis | None = None,
     aligned: bool | None = None,
+    *,
+    convention: Convention,
     **options: Unpack[MultiscaleRotatedOptions],
 ) -> Tensor:
-    """`roikit.multiscale_roi_align_rotated` with autograd. It needs a `convention`."""
-    settings = {"sampling_ratio": sampling_ratio, "aligned": aligned, **options}
+    """`roikit.multiscale_roi_align_rotated` with autograd."""
+    settings = _settings(
+        MultiscaleRotatedOptions,
+        options,
+        sampling_ratio=sampling_ratio,
+        aligned=aligned,
+        convention=convention,
+    )
     name = "multiscale_roi_align_rotated"
     return pool_pyramid(name, inputs, boxes, output_size, spatial_scales, settings)[0]
 
@@ -196,7 +228,7 @@ def roi_pool(
     **options: Unpack[Options],
 ) -> Any:
     """`roikit.roi_pool` with autograd. In bilinear mode the boxes have a gradient too."""
-    settings = {"mode": mode, "return_indices": return_indices, **options}
+    settings = _settings(Options, options, mode=mode, return_indices=return_indices)
     if mode == "bilinear":
         settings["box_gradients"] = True
     results = pool("roi_pool", [input], boxes, output_size, [spatial_scale], settings)
@@ -211,10 +243,10 @@ def multiscale_roi_pool(
     *,
     mode: PoolMode = "max",
     return_indices: bool = False,
-    **options: Unpack[LevelOptions],
+    **options: Unpack[MultiscaleOptions],
 ) -> Any:
     """`roikit.multiscale_roi_pool` with autograd."""
-    settings = {"mode": mode, "return_indices": return_indices, **options}
+    settings = _settings(MultiscaleOptions, options, mode=mode, return_indices=return_indices)
     results = pool_pyramid(
         "multiscale_roi_pool", inputs, boxes, output_size, spatial_scales, settings
     )
@@ -230,7 +262,7 @@ def ps_roi_align(
     **options: Unpack[Options],
 ) -> Tensor:
     """`roikit.ps_roi_align` with autograd."""
-    settings = {"sampling_ratio": sampling_ratio, **options}
+    settings = _settings(Options, options, sampling_ratio=sampling_ratio)
     return pool("ps_roi_align", [input], boxes, output_size, [spatial_scale], settings)[0]
 
 
@@ -242,7 +274,8 @@ def ps_roi_pool(
     **options: Unpack[Options],
 ) -> Tensor:
     """`roikit.ps_roi_pool` with autograd."""
-    return pool("ps_roi_pool", [input], boxes, output_size, [spatial_scale], options)[0]
+    settings = _settings(Options, options)
+    return pool("ps_roi_pool", [input], boxes, output_size, [spatial_scale], settings)[0]
 
 
 def precise_roi_pool(
@@ -253,7 +286,7 @@ def precise_roi_pool(
     **options: Unpack[Options],
 ) -> Tensor:
     """`roikit.precise_roi_pool` with autograd, for the boxes too."""
-    settings = {"box_gradients": True, **options}
+    settings = _settings(Options, options, box_gradients=True)
     return pool("precise_roi_pool", [input], boxes, output_size, [spatial_scale], settings)[0]
 
 
@@ -267,12 +300,13 @@ def crop_and_resize(
     **options: Unpack[Options],
 ) -> Tensor:
     """`roikit.crop_and_resize` with autograd, for the boxes too. The default layout is NHWC."""
-    settings = {
-        "batch_indices": box_indices,
-        "mode": method,
-        "extrapolation_value": extrapolation_value,
-        "box_gradients": True,
-        "layout": "NHWC",
-        **options,
-    }
+    settings = _settings(
+        Options,
+        options,
+        batch_indices=box_indices,
+        mode=method,
+        extrapolation_value=extrapolation_value,
+        box_gradients=True,
+        layout="NHWC",
+    )
     return pool("crop_and_resize", [image], boxes, crop_size, [1.0], settings)[0]

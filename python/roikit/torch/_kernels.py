@@ -1,7 +1,6 @@
-"""A call on real tensors, on quantized ones, on fake ones and under vmap."""
+"""A call on real tensors, on quantized ones and on fake ones."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import torch
 from torch import Tensor
@@ -102,26 +101,3 @@ def describe_results(
         shape[channel] = (channels + lanes - 1) // lanes
     patches = empty(shape, call.dtype or like.dtype)
     return [patches, empty(shape, torch.int32)] if call.return_indices else [patches]
-
-
-def compute_each(
-    operator: Any, info: Any, in_dims: Sequence[Any], *arguments: Any
-) -> tuple[list[Tensor], int]:
-    """The rule for vmap. In one merged call, a bad image index could reach another sample."""
-    operands, boxes, batch_indices, *settings = arguments
-
-    def split(tensor: Any, dim: int | None) -> Sequence[Any]:
-        if dim is None:
-            return [tensor] * max(info.batch_size, 1)
-        # An empty batch gets one sample of zeros, to learn the results' shapes from.
-        samples: Sequence[Tensor] = tensor.unbind(dim) or [tensor.sum(dim, dtype=tensor.dtype)]
-        return samples
-
-    samples = zip(
-        zip(*map(split, operands, in_dims[0]), strict=True),
-        split(boxes, in_dims[1]),
-        split(batch_indices, in_dims[2]),
-        strict=True,
-    )
-    results = zip(*(operator(*sample, *settings) for sample in samples), strict=True)
-    return [torch.stack(result)[: info.batch_size] for result in results], 0

@@ -16,7 +16,7 @@ class _Layer(nn.Module):
     function: ClassVar[Callable[..., Any]]
 
     def __init__(self, **arguments: Any) -> None:
-        super().__init__()
+        nn.Module.__init__(self)  # and not that of torchvision's pooler, if it is a base too
         self._names = tuple(arguments)
         for name, value in arguments.items():
             setattr(self, name, value)
@@ -173,7 +173,7 @@ class _Pyramid(_Layer):
         return f"featmap_names={self.featmap_names}, {super().extra_repr()}"
 
 
-class _SampledPyramid(_Pyramid):
+class SampledPyramid(_Pyramid):
     def __init__(
         self,
         featmap_names: Sequence[str],
@@ -184,17 +184,7 @@ class _SampledPyramid(_Pyramid):
         super().__init__(featmap_names, output_size, sampling_ratio=sampling_ratio, **options)
 
 
-class MultiScaleRoIAlign(_SampledPyramid):
-    """torchvision's pooler as one call of `multiscale_roi_align`, which never waits for a GPU.
-
-    Unless `spatial_scales` is given, the first call sets each scale to the power of two that is
-    nearest to the map's height over the largest image's, as torchvision does.
-    """
-
-    function = functions.multiscale_roi_align
-
-
-class MultiScaleRoIAlignRotated(_SampledPyramid):
+class MultiScaleRoIAlignRotated(SampledPyramid):
     """As `MultiScaleRoIAlign`, over `multiscale_roi_align_rotated`."""
 
     function = functions.multiscale_roi_align_rotated

@@ -22,7 +22,7 @@ class Backbone(nn.Module):
         return {str(number): level(images) for number, level in enumerate(self.levels)}
 
 
-def detector(kind):
+def detector(kind, **options):
     torch.manual_seed(0)
     heads = {
         "FasterRCNN": lambda: {},
@@ -47,6 +47,7 @@ def detector(kind):
         box_batch_size_per_image=64,
         box_detections_per_img=8,
         **heads[kind](),
+        **options,
     )
 
 

@@ -16,7 +16,7 @@ MOVABLE = {name: example for name, example in EXAMPLES.items() if example.box_gr
 @every_example
 def test_gradcheck(example, device):
     inputs = example.inputs(device, torch.float64, requires_grad=True)
-    assert gradcheck(example, inputs, fast_mode=device == "cuda")
+    assert gradcheck(example, inputs, fast_mode=device == "cuda", check_batched_grad=True)
 
 
 @every_example
@@ -132,6 +132,18 @@ def test_per_sample_gradients(name, device):
     (expected,) = torch.autograd.grad(loss(samples[0]) + loss(samples[1]), samples)
     assert_close(torch.vmap(torch.func.grad(loss))(samples), expected)
     assert_close(torch.func.grad(lambda x: torch.vmap(loss)(x).sum())(samples), expected)
+
+
+@pytest.mark.parametrize("name", ["align", "pool-pyramid", "align-max"])
+def test_vectorized_hessian(name):
+    boxes, level, *others = EXAMPLES[name].inputs(dtype=torch.float64)
+
+    def loss(gains):
+        return EXAMPLES[name](boxes, level * gains, *others).square().sum()
+
+    gains = torch.ones(3, 1, 1, dtype=torch.float64)
+    hessian = torch.autograd.functional.hessian
+    assert_close(hessian(loss, gains, vectorize=True), hessian(loss, gains))
 
 
 def test_nested_grad():

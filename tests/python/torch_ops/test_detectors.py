@@ -46,6 +46,13 @@ def test_gradients_are_stocks(kind):
     assert "multiscale_roi_align_backward" in names
 
 
+def test_a_detector_takes_our_pooler():
+    images, _ = batch()
+    pooler = rt.MultiScaleRoIAlign(["0", "1", "2", "3"], 7, 2)
+    ours = detector("FasterRCNN", box_roi_pool=pooler).eval()(images)
+    assert_close(ours, detector("FasterRCNN").eval()(images), rtol=1e-4, atol=1e-4)
+
+
 def test_two_seeded_training_runs_give_identical_weights():
     rt.enable()
     first, second = (train(detector("MaskRCNN"), steps=3) for _ in range(2))

@@ -217,6 +217,7 @@ def test_bad_input_raises_what_numpy_input_does(call):
         ({"boxes": "all"}, TypeError, "boxes"),
         ({"convention": "caffe"}, ValueError, "convention"),
         ({"dtype": "real"}, TypeError, "dtype"),
+        ({"clockwise": True}, TypeError, "clockwise"),
         ({"out": MAP}, TypeError, "out"),
     ],
 )
