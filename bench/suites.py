@@ -23,7 +23,9 @@ SUITES = {
     "growth": Suite("bench.growth:tables", "time and memory at ten times the boxes and pixels"),
     "threads": Suite("bench.variants:threads", "from one thread to all", by_default=False),
     "sweep": Suite("bench.sweep:tables", "random shapes, ranked worst first", by_default=False),
-    "pytorch": Suite("bench.pytorch:tables", "roikit.torch beside stock torchvision"),
+    "pytorch": Suite("bench.pytorch:layers", "roikit.torch beside stock torchvision"),
+    "mask-rcnn": Suite("bench.pytorch:model", "the same in a whole model", by_default=False),
+    "pytorch-cuda": Suite("bench.pytorch:on_cuda", "both of those on CUDA"),
     "onnx": Suite("bench.onnx_runtime:tables", "roikit.onnx beside stock ONNX Runtime"),
     "onnx-detector": Suite(
         "bench.onnx_runtime:detector_tables", "a whole exported Mask R-CNN", by_default=False
