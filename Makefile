@@ -5,6 +5,8 @@ PYTHON ?= python3
 VENV = .venv
 BUILD ?= build
 JOBS ?= 1
+# Compiling for every card takes minutes, so only the wheel does.
+ROIKIT_CUDA_ARCHITECTURES ?= native
 
 bin := $(abspath $(VENV))/bin
 export PATH := $(bin):$(PATH)
@@ -54,7 +56,7 @@ cmake --install $(1) --component python --prefix $(3)
 endef
 
 build: $(call packages,build)
-	$(call build_package,$(BUILD),,python)
+	$(call build_package,$(BUILD),-DROIKIT_CUDA_ARCHITECTURES="$(ROIKIT_CUDA_ARCHITECTURES)",python)
 
 # A package of its own, so that nobody waits for the GPU compilers.
 demo: $(call packages,demo)

@@ -31,4 +31,5 @@ SUITES = {
         "bench.onnx_runtime:detector_tables", "a whole exported Mask R-CNN", by_default=False
     ),
     "gpu": Suite("bench.gpu:tables", "CUDA and OpenCL beside torchvision"),
+    "gpu-sweep": Suite("bench.gpu:swept", "the sweep on CUDA and OpenCL", by_default=False),
 }

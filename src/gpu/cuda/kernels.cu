@@ -1,0 +1,22 @@
+/* The CUDA entry points. Compiled twice: with RK_FLOAT64 and without. */
+#include "gpu/cuda/prelude.h"
+
+#include "gpu/kernels/bodies.h"
+#include "gpu/kernels/list.h"
+
+#define RK_ENTRY(body, type, packed, width, blocks)                                                \
+    extern "C" __global__ void __launch_bounds__(RK_MAX_THREADS, blocks)                           \
+        roikit_##body##_##type##_##packed(const __grid_constant__ rk_call call,                    \
+                                          const __grid_constant__ rk_memory memory) {              \
+        extern __shared__ __align__(16) char shared[];                                             \
+        rk_##body(&call, &memory, shared, rk_variant_of(type, packed, width));                     \
+    }
+
+#ifdef RK_ONLY
+RK_ONLY
+#else
+RK_GENERAL_KERNELS(RK_ENTRY)
+#if !defined(RK_FLOAT64)
+RK_TUNED_KERNELS(RK_ENTRY)
+#endif
+#endif

@@ -1,0 +1,330 @@
+/* Either API, on its own memory and streams, against the CPU. */
+#include <math.h>
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "mirror.h"
+#include "support/check.h"
+
+/* Half types and 8-bit are held to the unrounded answer. */
+static void check_against_cpu(const problem *wanted, bool is_misaligned) {
+    problem plain = *wanted;
+    plain.form =
+        (form){.dtype = wanted->form.dtype == ROIKIT_FLOAT64 ? ROIKIT_FLOAT64 : ROIKIT_FLOAT32};
+    result expected = solve(&plain);
+    check_close(wanted, solve_on_device(wanted, is_misaligned), expected);
+    result_free(expected);
+}
+
+static void every_operation_and_pass(void) {
+    for (int number = 0; number < PAIRINGS; number++) {
+        problem problem = pairing(number);
+        problem.boxes = 5;
+        set_bins(&problem, 2, 2, 3);
+        problem.channels = 3;
+        check_against_cpu(&problem, false);
+        problem.channels = 8;
+        problem.form.layout = ROIKIT_NHWC;
+        check_against_cpu(&problem, false);
+    }
+}
+
+static void random_problems_in_random_forms(void) {
+    for (int seed = 0; seed < rounds(1000); seed++) {
+        problem problem = random_problem((uint64_t)seed);
+        uint64_t state = ~problem.seed;
+        problem.form = random_form(&state, problem.pass);
+        check_against_cpu(&problem, seed % 4 == 0);
+    }
+}
+
+/* Shapes that each take a way of their own through the planner or a kernel. */
+typedef struct {
+    operation operation;
+    int images, boxes, channels, size[2], bins[2];
+    roikit_layout layout;
+} shape;
+
+static void check_shapes(const shape *shapes, int count, roikit_dtype dtype) {
+    for (const shape *next = shapes; next < shapes + count; next++) {
+        for (roikit_pass pass = ROIKIT_FORWARD; pass <= ROIKIT_BACKWARD; pass++) {
+            problem problem = problem_of(next->operation, pass);
+            problem.images = next->images;
+            problem.boxes = next->boxes;
+            problem.channels = next->channels;
+            set_sizes(&problem, 3, next->size[0], next->size[1]);
+            set_bins(&problem, 2, next->bins[0], next->bins[1]);
+            problem.form = (form){.layout = next->layout, .block = 8, .dtype = dtype};
+            if (pass == ROIKIT_FORWARD || dtype < ROIKIT_UINT8) {
+                check_against_cpu(&problem, false);
+            }
+        }
+    }
+}
+
+static void rare_paths(void) {
+    static const shape shapes[] = {
+        {ALIGN, 70, 80, 1, {2, 2}, {1, 1}, ROIKIT_NCHW},    /* more images than masks */
+        {ALIGN, 1, 3, 8, {1, 1100}, {1, 2}, ROIKIT_NHWC},   /* more tiles in a row than masks */
+        {PRECISE, 1, 4, 4, {1, 400}, {1, 1}, ROIKIT_NHWC},  /* bins too long for the tables */
+        {ALIGN, 1, 2, 3, {6, 300}, {2, 270}, ROIKIT_NCHW},  /* more columns of bins than threads */
+        {CROP, 1, 2, 1, {5, 9}, {260, 33}, ROIKIT_NCHW},    /* more rows of bins than threads */
+        {POOL_MAX, 1, 4, 1, {50, 70}, {2, 2}, ROIKIT_NCHW}, /* indices that span several tiles */
+        {ROTATED, 1, 2, 8, {6, 6}, {14, 14}, ROIKIT_NCHWC}, /* tables that fill shared memory */
+    };
+    check_shapes(shapes, COUNT(shapes), ROIKIT_FLOAT32);
+}
+
+static void large_shapes(void) {
+    static const shape shapes[] = {
+        {ALIGN, 2, 9000, 8, {9, 9}, {1, 2}, ROIKIT_NHWC}, /* more boxes than one window */
+        {POOL_MAX, 2, 9000, 2, {9, 9}, {2, 1}, ROIKIT_NCHW},
+        {ALIGN_3D, 2, 100, 70, {9, 9}, {7, 7}, ROIKIT_NCHW}, /* enough for a copy to channels last
+                                                              */
+        {ROTATED, 2, 100, 130, {20, 30}, {7, 7}, ROIKIT_NCHW},
+        {POOL_MAX, 1, 40, 90, {20, 30}, {14, 14}, ROIKIT_NCHW},
+        {PS_ALIGN, 2, 600, 2, {20, 30}, {3, 3}, ROIKIT_NCHW},
+        {ALIGN, 1, 3, 9, {70, 300}, {224, 224}, ROIKIT_NHWC},
+    };
+    check_shapes(shapes, COUNT(shapes), ROIKIT_FLOAT32);
+    static const shape copied[] = {{PYRAMID, 2, 90, 130, {30, 40}, {7, 7}, ROIKIT_NCHW}};
+    for (roikit_dtype dtype = ROIKIT_FLOAT32; dtype <= ROIKIT_INT8; dtype++) {
+        check_shapes(copied, COUNT(copied), dtype);
+    }
+}
+
+/* The least that is copied to channels last, for a slow simulator. */
+static void copies_to_channels_last(void) {
+    static const shape shapes[] = {{ALIGN, 1, 2, 70, {3, 5}, {5, 7}, ROIKIT_NCHW}};
+    check_shapes(shapes, COUNT(shapes), ROIKIT_FLOAT32);
+}
+
+static problem pyramid_of_eight(roikit_pass pass, roikit_reduce reduce) {
+    problem problem = problem_of(PYRAMID, pass);
+    problem.operation = reduce == ROIKIT_REDUCE_AVG ? PYRAMID : ALIGN_MAX;
+    problem.params.align.reduce = reduce;
+    problem.levels = ROIKIT_MAX_LEVELS;
+    for (int level = 1; level < problem.levels; level++) {
+        problem.params.align.pyramid.scale[level] =
+            problem.params.align.pyramid.scale[level - 1] / 2;
+    }
+    problem.names_levels = true;
+    problem.boxes = 20;
+    problem.channels = 2;
+    set_bins(&problem, 1, 2, 2);
+    return problem;
+}
+
+static void more_levels_than_one_launch_takes(void) {
+    for (roikit_pass pass = ROIKIT_FORWARD; pass <= ROIKIT_TANGENT; pass++) {
+        problem problem = pyramid_of_eight(pass, pass == ROIKIT_BOX_BACKWARD ? ROIKIT_REDUCE_AVG
+                                                                             : ROIKIT_REDUCE_MAX);
+        check_against_cpu(&problem, false);
+    }
+}
+
+static double noise(place at) {
+    uint64_t state =
+        (((at.image * UINT64_C(331) + at.channel) * 331 + at.z) * 331 + at.y) * 331 + at.x;
+    return random_real(&state, -1, 1);
+}
+
+static problem crowded(int number) {
+    problem problem = pairing(number);
+    problem.boxes = 150;
+    problem.channels = number % 3 == 0 ? 4 : 24;
+    problem.pixel = problem.gradient = noise;
+    problem.form.layout = ROIKIT_NHWC;
+    return problem;
+}
+
+typedef struct {
+    mirror *made;
+    int stream;
+} worker;
+
+static void *run_repeatedly(void *argument) {
+    const worker *self = argument;
+    roikit_context context = device_context(self->stream);
+    for (int i = 0; i < 3; i++) {
+        CHECK_OK(call_run(&self->made->tensors, &context));
+    }
+    return NULL;
+}
+
+/* Whatever the workspace, the alignment, the stream, the thread, and what runs beside it. */
+static void same_bits(void) {
+    for (int number = 0; number < PAIRINGS; number++) {
+        problem problem = crowded(number);
+        result expected = solve_on_device(&problem, false);
+        worker workers[STREAMS];
+        pthread_t threads[STREAMS];
+        for (int i = 0; i < STREAMS; i++) {
+            workers[i] = (worker){mirror_create(&problem, i % 2), i};
+        }
+        for (int i = 0; i < STREAMS; i++) {
+            CHECK(pthread_create(&threads[i], NULL, run_repeatedly, &workers[i]) == 0);
+        }
+        for (int i = 0; i < STREAMS; i++) {
+            pthread_join(threads[i], NULL);
+            check_same_bits(mirror_take(workers[i].made, i), expected);
+            mirror_destroy(workers[i].made);
+        }
+        result_free(expected);
+    }
+}
+
+static int run_for_bad_row(const problem *problem, result *found) {
+    mirror *made = mirror_create(problem, false);
+    int32_t row = 12345;
+    roikit_tensor word = {device_allocate(sizeof row, &row), .dtype = ROIKIT_INT32};
+    roikit_context context = device_context(0);
+    context.bad_row = &word;
+    CHECK_OK(call_run(&made->tensors, &context));
+    *found = mirror_take(made, 0);
+    device_read(word.data, sizeof row, &row);
+    device_free(word.data);
+    mirror_destroy(made);
+    return row;
+}
+
+static int spoiled_row;
+
+static double gradient_of_good_rows(place at) { return at.image < spoiled_row ? ones(at) : 0; }
+
+/* Rows from `spoiled_row` on are bad. They give NaN and no gradient, and leave the others be. */
+static void check_bad_rows(problem problem) {
+    enum { ROWS = 12 };
+    const double faults[][2] = {{0, 99},  {0, 0.5},      {0, -2},  {0, NAN},
+                                {1, NAN}, {2, INFINITY}, {1, 1e20}};
+    double rows[ROWS][MOST_COLUMNS] = {{0}};
+    spoiled_row = ROWS - COUNT(faults);
+    problem.boxes = ROWS;
+    for (int i = 0; i < ROWS; i++) {
+        problem_box(&problem, i, rows[i]);
+    }
+    problem.rows = rows[0];
+    bool gives_patches = problem.pass == ROIKIT_FORWARD || problem.pass == ROIKIT_TANGENT;
+    problem.gradient = gives_patches ? ones : gradient_of_good_rows;
+    result expected = solve(&problem);
+    result found;
+    CHECK(run_for_bad_row(&problem, &found) == -1);
+    check_close(&problem, found, expected);
+
+    for (int i = 0; i < COUNT(faults); i++) {
+        rows[spoiled_row + i][(int)faults[i][0]] = faults[i][1];
+    }
+    problem.gradient = ones;
+    CHECK(run_for_bad_row(&problem, &found) == spoiled_row);
+    for (size_t i = expected.count / ROWS * spoiled_row; gives_patches && i < expected.count; i++) {
+        CHECK(isnan(found.values[i]) && (found.indices == NULL || found.indices[i] == -1));
+        found.values[i] = expected.values[i];
+        if (found.indices != NULL) {
+            found.indices[i] = expected.indices[i];
+        }
+    }
+    check_close(&problem, found, expected);
+    result_free(expected);
+}
+
+static void bad_boxes(void) {
+    for (int number = 0; number < PAIRINGS; number++) {
+        problem problem = pairing(number);
+        problem.channels = number % 2 ? 2 : 8;
+        set_bins(&problem, 1, 2, 2);
+        /* The CPU, which makes the indices for backward, refuses the boxes. */
+        if (problem.operation != POOL_MAX || problem.pass == ROIKIT_FORWARD) {
+            check_bad_rows(problem);
+        }
+    }
+    check_bad_rows(pyramid_of_eight(ROIKIT_FORWARD, ROIKIT_REDUCE_AVG));
+}
+
+static void rows_after_the_end_are_not_checked(void) {
+    static const double rows[][MOST_COLUMNS] = {{0, 1, 1, 5, 5}, {-1}, {7, NAN}, {0, 1, 1, 5, 5}};
+    for (roikit_pass pass = ROIKIT_FORWARD; pass <= ROIKIT_BOX_BACKWARD; pass++) {
+        problem problem = problem_of(ALIGN, pass);
+        problem.params.align.ends_at_minus_one = 1;
+        problem.rows = rows[0];
+        problem.boxes = COUNT(rows);
+        result expected = solve(&problem);
+        result found;
+        CHECK(run_for_bad_row(&problem, &found) == -1);
+        check_close(&problem, found, expected);
+        result_free(expected);
+    }
+}
+
+static void a_small_workspace_is_refused(void) {
+    problem problem = problem_of(ALIGN, ROIKIT_BACKWARD);
+    mirror *made = mirror_create(&problem, false);
+    roikit_context context = device_context(0);
+    context.workspace_size = call_workspace_size(&made->tensors, &context) - 1;
+    context.workspace = device_allocate(context.workspace_size, NULL);
+    CHECK_REFUSED(call_run(&made->tensors, &context), ROIKIT_NO_MEMORY, "workspace");
+    device_free(context.workspace);
+    mirror_destroy(made);
+}
+
+/* Strides of 0 make a small tensor stand for one whose copy no device could hold. */
+static void running_out_of_memory_is_a_status(void) {
+    problem problem = problem_of(ALIGN, ROIKIT_BACKWARD);
+    problem.channels = 2048;
+    problem.boxes = 1;
+    set_sizes(&problem, 1, 2, 2);
+    set_bins(&problem, 1, 7, 7);
+    mirror *made = mirror_create(&problem, false);
+    roikit_context context = device_context(0);
+    roikit_tensor *by_box[] = {&made->tensors.patches, &made->tensors.boxes};
+    for (int i = 0; i < COUNT(by_box); i++) {
+        by_box[i]->shape[0] = 2000000;
+        by_box[i]->strides[0] = 0;
+    }
+    CHECK_REFUSED(call_run(&made->tensors, &context), ROIKIT_NO_MEMORY, "no room");
+    made->tensors.patches.shape[0] = made->tensors.boxes.shape[0] = 1;
+    CHECK_OK(call_run(&made->tensors, &context));
+    result expected = solve(&problem);
+    check_close(&problem, mirror_take(made, 0), expected);
+    result_free(expected);
+    mirror_destroy(made);
+}
+
+static void the_workspace_keeps_its_bound(void) {
+    uint64_t state = 1;
+    roikit_context context = device_context(0);
+    for (int round = 0; round < 20000; round++) {
+        int64_t boxes = random_size(&state, 1000000);
+        int64_t map[] = {random_size(&state, 100), random_size(&state, 3000),
+                         random_size(&state, 3000), random_size(&state, 3000)};
+        int64_t patch[] = {boxes, map[1], random_size(&state, 60), random_size(&state, 60)};
+        roikit_dtype dtype = round % 2 ? ROIKIT_FLOAT16 : ROIKIT_FLOAT64;
+        roikit_tensor maps = roikit_dense(NULL, dtype, 4, map);
+        roikit_tensor patches = roikit_dense(NULL, dtype, 4, patch);
+        roikit_tensor rows =
+            roikit_dense(NULL, round % 2 ? ROIKIT_FLOAT32 : dtype, 2, (int64_t[]){boxes, 5});
+        roikit_operands operands = {sizeof operands,   .levels = 1,         .maps = &maps,
+                                    .boxes = &rows,    .patches = &patches, .map_grads = &maps,
+                                    .box_grads = &rows};
+        problem problem = problem_of(ALIGN, round % 3);
+        size_t bytes = 0;
+        CHECK_OK(
+            roikit_workspace_size(problem.pass, &problem.params.op, &operands, &context, &bytes));
+        int64_t elements = map[0] * maps.strides[0] + boxes * patches.strides[0];
+        CHECK((int64_t)bytes < elements * (round % 2 ? 2 : 8) + 64 * boxes + (4 << 20));
+    }
+}
+
+const test tests[] = {TEST(every_operation_and_pass),
+                      TEST(rare_paths),
+                      TEST(copies_to_channels_last),
+                      TEST(more_levels_than_one_launch_takes),
+                      TEST(bad_boxes),
+                      TEST(rows_after_the_end_are_not_checked),
+                      TEST(large_shapes),
+                      TEST(same_bits),
+                      TEST(random_problems_in_random_forms),
+                      TEST(a_small_workspace_is_refused),
+                      TEST(running_out_of_memory_is_a_status),
+                      TEST(the_workspace_keeps_its_bound),
+                      {0}};
