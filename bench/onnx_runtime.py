@@ -71,7 +71,10 @@ def time_node(workload: Workload, options: Options) -> dict[str, float]:
 def time_pooler(workload: Workload, options: Options, dynamo: bool) -> dict[str, float]:
     exports = importlib.import_module("onnx_runtime.exports")
     maps, boxes = workload.maps(options.seed), workload.boxes(options.seed)[:, 1:].copy()
-    pooler = exports.Pooler(workload.image, workload.output, workload.sampling_ratio)
+    module = importlib.import_module("torchvision.ops").MultiScaleRoIAlign
+    pooler = exports.Pooler(
+        workload.image, module(exports.MAPS, workload.output, workload.sampling_ratio)
+    )
     model = exports.export_pooler(pooler, maps, [boxes[:8]], dynamo=dynamo)
     return compare(model, exports.pooler_feed(maps, [boxes]), options)
 

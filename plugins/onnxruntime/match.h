@@ -5,6 +5,8 @@
  *       rows = nonzero(levels == level)
  *       result[rows] = RoiAlign(maps[level], boxes[rows, 1:5], int(boxes[rows, 0]))
  *
+ * The image indices may also be a vector of their own, beside boxes of four columns.
+ *
  * Exporters and optimisers spell each step in several ways, so the matcher works out what a value
  * holds from the nodes that produce it, rather than comparing with a fixed list of nodes.
  *
@@ -53,15 +55,18 @@ bool match_level_boxes(match *state, const OrtNode *roi_align, int *level);
 
 /* Whether the value is the shape of one level's patches. */
 bool match_level_shape(match *state, const OrtValueInfo *value, int level);
-/* Whether it is the shape of all patches; a constant number of rows goes into the plan. */
+/* Whether it is the shape of all patches; a constant number of rows goes into the plan. If not,
+ * no node is taken. */
 bool match_result_shape(match *state, const OrtValueInfo *value);
+/* Whether it is any number of rows followed by the shape of one patch. No node is taken. */
+bool ends_in_patch_shape(match *state, const OrtValueInfo *value);
 
 /* ---- pyramid.c ---- */
 
 /* Whether `last` ends the merge of a pyramid that one call can compute. */
 bool match_pyramid(const OrtNode *last, match *state);
 /* Whether the matched nodes can be removed: no other provider has any, and nothing outside them
- * needs a value of theirs but the result. */
-bool is_replaceable(const match *state);
+ * needs a value of theirs but the result. Only this looks at nodes outside the match. */
+bool is_replaceable(match *state);
 
 #endif

@@ -67,7 +67,8 @@ static OrtStatus *view_inputs(const pooler *self, OrtKernelContext *kernel, roik
         return refuse(self, "the feature map must have 4 axes");
     }
     /* A pyramid's graph cuts the columns that it needs out of its boxes. */
-    if (has(self, BOX_LEVELS) && inputs[BOXES].shape[1] > self->box_columns) {
+    if (has(self, BOX_LEVELS) && !has(self, BOX_IMAGES) &&
+        inputs[BOXES].shape[1] > self->box_columns) {
         inputs[BOXES].shape[1] = self->box_columns;
     }
     if (inputs[BOXES].ndim != 2 || inputs[BOXES].shape[1] != self->box_columns) {
@@ -93,9 +94,11 @@ static OrtStatus *fit_pyramid(const pooler *self, roikit_tensor *inputs, int64_t
         }
         shape[0] = wanted[0];
     }
-    int64_t rows = levels->shape[0] < shape[0] ? levels->shape[0] : shape[0];
-    if (inputs[BOXES].shape[0] < rows) {
-        rows = inputs[BOXES].shape[0];
+    int64_t rows = shape[0];
+    for (operand i = BOXES; i <= BOX_LEVELS; i++) {
+        if (has(self, i) && inputs[i].shape[0] < rows) {
+            rows = inputs[i].shape[0];
+        }
     }
     for (int64_t row = rows; row < levels->shape[0]; row++) {
         if (integer_at(levels, row) >= 0 && integer_at(levels, row) < self->levels) {
@@ -104,7 +107,7 @@ static OrtStatus *fit_pyramid(const pooler *self, roikit_tensor *inputs, int64_t
                         self->name, row);
         }
     }
-    levels->shape[0] = inputs[BOXES].shape[0] = rows;
+    levels->shape[0] = inputs[BOXES].shape[0] = inputs[BOX_IMAGES].shape[0] = rows;
     return NULL;
 }
 

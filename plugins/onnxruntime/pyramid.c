@@ -105,18 +105,16 @@ static const OrtValueInfo *take_zero_fill(match *state, const OrtValueInfo *valu
                : NULL;
 }
 
-static bool match_zeros(match *state, const OrtNode *first_scatter) {
-    const OrtValueInfo *value = take_copies(state, input_of(first_scatter, 0));
+static bool match_zeros(match *state, const OrtValueInfo *value) {
+    value = take_copies(state, value);
     roikit_tensor zeros;
     if (constant_tensor(value, &zeros)) {
         return match_constant_zeros(state, &zeros);
     }
     const OrtValueInfo *shape = take_zero_fill(state, value);
-    if (!moves_rows(first_scatter)) {
-        return match_result_shape(state, shape);
+    if (moves_rows(state->nodes[0]) || !match_result_shape(state, shape)) {
+        state->plan.operands[RESULT_SHAPE] = shape;
     }
-    /* ScatterND fails on rows of any other shape, so the call can check that when it runs. */
-    state->plan.operands[RESULT_SHAPE] = shape;
     return shape != NULL;
 }
 
@@ -144,8 +142,8 @@ bool match_pyramid(const OrtNode *last, match *state) {
             return false;
         }
     }
-    state->plan.pooler.box_columns = 5;
-    return match_zeros(state, scatters[count - 1]);
+    state->plan.pooler.box_columns = state->plan.operands[BOX_IMAGES] ? 4 : 5;
+    return match_zeros(state, merged);
 }
 
 static bool is_inside(const void *state, const OrtNode *reader) {
@@ -157,7 +155,13 @@ static bool is_no_scatter(const void *state, const OrtNode *reader) {
     return !scatter_type(reader);
 }
 
-bool is_replaceable(const match *state) {
+bool is_replaceable(match *state) {
+    /* The call fails on rows of another shape. So does ScatterND, but ScatterElements fills a part
+     * of them. */
+    const OrtValueInfo *shape = state->plan.operands[RESULT_SHAPE];
+    if (shape && !moves_rows(state->nodes[0]) && !ends_in_patch_shape(state, shape)) {
+        return false;
+    }
     for (int i = 0; i < OPERAND_COUNT; i++) {
         if (is_matched(state, producer_of(state->plan.operands[i]))) {
             return false;

@@ -49,6 +49,16 @@ static const struct {
     [ROIKIT_INT64] = {ONNX_TENSOR_ELEMENT_DATA_TYPE_INT64, 8},
 };
 
+bool find_dtype(ONNXTensorElementDataType type, roikit_dtype *dtype) {
+    for (size_t i = 0; i < sizeof element_types / sizeof *element_types; i++) {
+        if (element_types[i].type == type) {
+            *dtype = (roikit_dtype)i;
+            return true;
+        }
+    }
+    return false;
+}
+
 OrtStatus *view_tensor(const OrtValue *value, roikit_tensor *view) {
     ONNXTensorElementDataType type;
     const int64_t *shape;
@@ -59,13 +69,12 @@ OrtStatus *view_tensor(const OrtValue *value, roikit_tensor *view) {
     if (rank > ROIKIT_MAX_DIMS) {
         return fail(ORT_INVALID_ARGUMENT, "roikit: an input has %zu axes", rank);
     }
-    for (size_t dtype = 0; dtype < sizeof element_types / sizeof *element_types; dtype++) {
-        if (element_types[dtype].type == type) {
-            *view = roikit_dense((void *)data, (roikit_dtype)dtype, (int)rank, shape);
-            return NULL;
-        }
+    roikit_dtype dtype;
+    if (!find_dtype(type, &dtype)) {
+        return fail(ORT_INVALID_ARGUMENT, "roikit: an input has ONNX element type %d", (int)type);
     }
-    return fail(ORT_INVALID_ARGUMENT, "roikit: an input has ONNX element type %d", (int)type);
+    *view = roikit_dense((void *)data, dtype, (int)rank, shape);
+    return NULL;
 }
 
 int64_t element_count(const roikit_tensor *tensor) {

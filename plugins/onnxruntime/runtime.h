@@ -30,6 +30,7 @@ bool succeeded(OrtStatus *status);
 __attribute__((format(printf, 2, 3))) OrtStatus *fail(OrtErrorCode code, const char *format, ...);
 OrtStatus *out_of_memory(void);
 
+bool find_dtype(ONNXTensorElementDataType type, roikit_dtype *dtype);
 OrtStatus *view_tensor(const OrtValue *value, roikit_tensor *view);
 int64_t element_count(const roikit_tensor *tensor);
 size_t element_size(const roikit_tensor *tensor);

@@ -2,7 +2,7 @@
  * that arithmetic with symbols for the sizes that are not known yet. */
 #include "match.h"
 
-typedef enum size_kind { NUMBER, ALL_ROWS, LEVEL_ROWS, CHANNELS } size_kind;
+typedef enum size_kind { NUMBER, ALL_ROWS, LEVEL_ROWS, CHANNELS, OTHER } size_kind;
 
 typedef struct size {
     size_kind kind;
@@ -35,6 +35,11 @@ static bool shape_of(match *state, const OrtValueInfo *value, sizes *result) {
     }
     value = take_copies(state, value);
     for (int level = 0; level < state->plan.pooler.levels; level++) {
+        if (value == state->plan.operands[FIRST_MAP + level]) {
+            *result = patches_shape(state, (size){OTHER, 0});
+            result->at[2] = result->at[3] = result->at[0];
+            return true;
+        }
         if (value == state->level_patches[level]) {
             *result = patches_shape(state, (size){LEVEL_ROWS, level});
             return true;
@@ -58,9 +63,17 @@ static bool shape_of(match *state, const OrtValueInfo *value, sizes *result) {
 }
 
 static bool evaluate_shape(match *state, const OrtNode *node, sizes *result) {
-    return integer_attribute(node, "start", 0) == 0 &&
-           integer_attribute(node, "end", INT64_MAX) == INT64_MAX &&
-           shape_of(state, input_of(node, 0), result);
+    int64_t start = integer_attribute(node, "start", 0);
+    int64_t end = integer_attribute(node, "end", INT64_MAX);
+    sizes whole;
+    if (start < 0 || end < 0 || !shape_of(state, input_of(node, 0), &whole)) {
+        return false;
+    }
+    *result = (sizes){.rank = 1};
+    for (int64_t axis = start; axis < end && axis < whole.count; axis++) {
+        result->at[result->count++] = whole.at[axis];
+    }
+    return true;
 }
 
 static bool evaluate_gather(match *state, const OrtNode *node, sizes *result) {
@@ -96,9 +109,8 @@ static bool evaluate_reshape(match *state, const OrtNode *node, sizes *result) {
     return shape.at[0] == -1 || shape.at[0] == result->count;
 }
 
-static bool evaluate_concat(match *state, const OrtNode *node, sizes *result) {
-    *result = (sizes){.rank = 1};
-    for (int position = 0; input_of(node, position); position++) {
+static bool append_inputs(match *state, const OrtNode *node, int first, sizes *result) {
+    for (int position = first; input_of(node, position); position++) {
         sizes part;
         if (!evaluate(state, input_of(node, position), &part) ||
             result->count + part.count > MAX_INTEGERS) {
@@ -109,6 +121,11 @@ static bool evaluate_concat(match *state, const OrtNode *node, sizes *result) {
         }
     }
     return true;
+}
+
+static bool evaluate_concat(match *state, const OrtNode *node, sizes *result) {
+    *result = (sizes){.rank = 1};
+    return append_inputs(state, node, 0, result);
 }
 
 static bool evaluate_fill(match *state, const OrtNode *node, sizes *result) {
@@ -226,34 +243,43 @@ static bool evaluate(match *state, const OrtValueInfo *value, sizes *result) {
 }
 // NOLINTEND(misc-no-recursion)
 
-static bool match_patches_shape(match *state, const OrtValueInfo *value, size *rows) {
-    sizes found;
-    if (!evaluate(state, value, &found) || found.count != 4) {
-        return false;
-    }
-    *rows = found.at[0];
-    sizes wanted = patches_shape(state, *rows);
-    for (int axis = 1; axis < 4; axis++) {
-        if (!same(found.at[axis], wanted.at[axis])) {
+static bool has_patch_shape(const match *state, const sizes *found) {
+    sizes wanted = patches_shape(state, found->at[0]);
+    for (int axis = 1; axis < found->count; axis++) {
+        if (!same(found->at[axis], wanted.at[axis])) {
             return false;
         }
     }
-    return true;
+    return found->count == wanted.count;
 }
 
 bool match_level_shape(match *state, const OrtValueInfo *value, int level) {
-    size rows;
-    return match_patches_shape(state, value, &rows) && same(rows, (size){LEVEL_ROWS, level});
+    sizes found;
+    return evaluate(state, value, &found) && has_patch_shape(state, &found) &&
+           same(found.at[0], (size){LEVEL_ROWS, level});
 }
 
 bool match_result_shape(match *state, const OrtValueInfo *value) {
-    size rows;
-    if (!match_patches_shape(state, value, &rows)) {
-        return false;
+    int matched_before = state->node_count;
+    sizes found;
+    if (evaluate(state, value, &found) && has_patch_shape(state, &found)) {
+        if (found.at[0].kind == ALL_ROWS) {
+            return true;
+        }
+        if (found.at[0].kind == NUMBER && found.at[0].number >= 0) {
+            state->plan.pooler.result_rows = found.at[0].number;
+            return true;
+        }
     }
-    if (rows.kind != NUMBER || rows.number < 0) {
-        return rows.kind == ALL_ROWS;
-    }
-    state->plan.pooler.result_rows = rows.number;
-    return true;
+    state->node_count = matched_before;
+    return false;
+}
+
+bool ends_in_patch_shape(match *state, const OrtValueInfo *value) {
+    int matched_before = state->node_count;
+    const OrtNode *concat = take(state, value, "Concat");
+    sizes found = {1, 1, {{OTHER, 0}}};
+    bool evaluated = concat && append_inputs(state, concat, 1, &found);
+    state->node_count = matched_before;
+    return evaluated && has_patch_shape(state, &found);
 }

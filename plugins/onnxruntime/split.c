@@ -182,33 +182,33 @@ bool match_selection(match *state, const OrtValueInfo *value, selection *rows) {
 
 /* ---- The boxes in those rows ---- */
 
-static bool match_rows(match *state, const OrtValueInfo *value, int *level) {
+static bool picks_rows(const OrtValueInfo *value) {
+    const OrtNode *node = producer_of(value);
+    return (is_operator(node, "Gather") && integer_attribute(node, "axis", 0) == 0) ||
+           (is_operator(node, "GatherND") && integer_attribute(node, "batch_dims", 0) == 0);
+}
+
+static bool match_rows(match *state, const OrtValueInfo *value, operand table, int *level) {
     value = take_copies(state, value);
     const OrtNode *by_vector = take(state, value, "Gather");
     const OrtNode *node = by_vector ? by_vector : take(state, value, "GatherND");
     selection rows;
-    if (!node || integer_attribute(node, by_vector ? "axis" : "batch_dims", 0) != 0 ||
-        !match_selection(state, input_of(node, 1), &rows)) {
+    if (!node || !picks_rows(value) || !match_selection(state, input_of(node, 1), &rows)) {
         return false;
     }
     *level = rows.level;
     return rows.rank == (by_vector ? 1 : 2) && rows.axis == 0 &&
-           bind(state, BOXES, input_of(node, 0));
+           bind(state, table, input_of(node, 0));
 }
 
 static bool match_columns(match *state, const OrtValueInfo *value, cut wanted, int *level) {
     cut kept;
     return take_cut(state, take_copies(state, value), &kept) && from_front(kept.axis, 2) == 1 &&
            kept.start == wanted.start && kept.end == wanted.end &&
-           kept.drops_axis == wanted.drops_axis && match_rows(state, kept.input, level);
+           kept.drops_axis == wanted.drops_axis && match_rows(state, kept.input, BOXES, level);
 }
 
-static bool match_images(match *state, const OrtValueInfo *value, int *level) {
-    const OrtNode *cast = take(state, take_copies(state, value), "Cast");
-    if (!cast) {
-        return false;
-    }
-    value = take_copies(state, input_of(cast, 0));
+static bool match_image_column(match *state, const OrtValueInfo *value, int *level) {
     const OrtNode *squeeze = take(state, value, "Squeeze");
     int64_t axis;
     if (squeeze && !(only_axis(squeeze, 2, &axis) && axis == 1)) {
@@ -219,8 +219,21 @@ static bool match_images(match *state, const OrtValueInfo *value, int *level) {
 }
 
 bool match_level_boxes(match *state, const OrtNode *roi_align, int *level) {
+    const OrtValueInfo *boxes = take_copies(state, input_of(roi_align, 1));
+    const OrtValueInfo *images = take_copies(state, input_of(roi_align, 2));
+    const OrtNode *cast = take(state, images, "Cast");
+    if (cast) {
+        images = take_copies(state, input_of(cast, 0));
+    }
+    /* The first level to be matched sets the form for all. */
+    const OrtValueInfo *const *bound = state->plan.operands;
+    bool own_images = bound[BOXES] ? bound[BOX_IMAGES] != NULL : picks_rows(boxes);
     int level_of_images;
-    return match_columns(state, input_of(roi_align, 1), (cut){.start = 1, .end = 5}, level) &&
-           match_images(state, input_of(roi_align, 2), &level_of_images) &&
-           level_of_images == *level;
+    roikit_dtype dtype;
+    bool matched = own_images ? match_rows(state, boxes, BOXES, level) &&
+                                    find_dtype(type_of(images).element, &dtype) &&
+                                    match_rows(state, images, BOX_IMAGES, &level_of_images)
+                              : match_columns(state, boxes, (cut){.start = 1, .end = 5}, level) &&
+                                    match_image_column(state, images, &level_of_images);
+    return matched && level_of_images == *level;
 }

@@ -5,17 +5,18 @@ import warnings
 
 import onnx
 import torch
-import torchvision
 
 STRIDES = (4, 8, 16, 32)
 MAPS = [f"map{level}" for level in range(len(STRIDES))]
 
 
 class Pooler(torch.nn.Module):
-    def __init__(self, image, *arguments, **keywords):
+    """Gives a MultiScaleRoIAlign over MAPS its arguments from lists of tensors."""
+
+    def __init__(self, image, pool):
         super().__init__()
         self.image = image
-        self.pool = torchvision.ops.MultiScaleRoIAlign(MAPS, *arguments, **keywords)
+        self.pool = pool
 
     def forward(self, maps, boxes):
         return self.pool(dict(zip(MAPS, maps, strict=False)), boxes, [self.image] * len(boxes))

@@ -6,8 +6,9 @@ from functools import cache
 import numpy as np
 import onnx
 from onnx import helper, numpy_helper
+from torchvision.ops import MultiScaleRoIAlign
 
-from .exports import STRIDES, Pooler, export_pooler, pooler_feed
+from .exports import MAPS, STRIDES, Pooler, export_pooler, pooler_feed
 
 IMAGE = (256, 320)
 
@@ -32,22 +33,23 @@ def random_feed(images=1, levels=4, dtype=np.float32, count=12):
 
 
 @cache
-def _exported(images, levels, dtype, settings):
+def _exported(images, levels, dtype, pooler, settings):
     arrays = list(random_feed(images, levels, dtype).values())
     return export_pooler(
-        Pooler(IMAGE, (3, 4), 2), arrays[:levels], arrays[levels:], **dict(settings)
+        Pooler(IMAGE, pooler(MAPS, (3, 4), 2)), arrays[:levels], arrays[levels:], **dict(settings)
     )
 
 
-def exported(images=1, levels=4, dtype=np.float32, **settings):
-    return copy.deepcopy(_exported(images, levels, dtype, tuple(sorted(settings.items()))))
+def exported(images=1, levels=4, dtype=np.float32, pooler=MultiScaleRoIAlign, **settings):
+    return copy.deepcopy(_exported(images, levels, dtype, pooler, tuple(sorted(settings.items()))))
 
 
 class Editor:
     """Changes a copy of an exported pooler. Nodes of one type are listed from the finest level."""
 
-    def __init__(self, dynamo):
-        self._model = exported(dynamo=True) if dynamo else exported(opset_version=17)
+    def __init__(self, dynamo, pooler=MultiScaleRoIAlign):
+        settings = {"dynamo": True} if dynamo else {"opset_version": 17}
+        self._model = exported(pooler=pooler, **settings)
         self.graph = self._model.graph
         del self.graph.value_info[:]
         self.graph.output[0].type.tensor_type.ClearField("shape")

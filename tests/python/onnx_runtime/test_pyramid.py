@@ -11,10 +11,13 @@ from onnxruntime.capi.onnxruntime_pybind11_state import (
     InvalidGraph,
     RuntimeException,
 )
+from torchvision.ops import MultiScaleRoIAlign
 
+import roikit.torch
 from roikit.onnx import PROVIDER
 
-from .pyramids import Editor, exported, random_boxes, random_feed, set_attribute
+from .exports import MAPS, Pooler, export_pooler
+from .pyramids import IMAGE, Editor, exported, random_boxes, random_feed, set_attribute
 from .sessions import LEVELS, assert_close, kernels, levels_per_kernel, options, ours, stock
 
 ERRORS = (Fail, InvalidArgument, InvalidGraph, RuntimeException)
@@ -59,6 +62,26 @@ def test_fuses_split_and_merge(export, level):
     ]
     for operator in ("NonZero", "ScatterElements", "ScatterND"):
         assert everything.count(operator) == kernels(session)[0].count(operator)
+
+
+@both_levels
+@both_exporters
+def test_fuses_the_export_of_roikits_own_pooler(dynamo, level):
+    model = exported(images=2, levels=3, pooler=roikit.torch.MultiScaleRoIAlign, dynamo=dynamo)
+    for count in (12, 0):
+        session = assert_is_stock(model, random_feed(2, 3, count=count), level=level)
+        assert levels_per_kernel(session) == [3]
+
+
+@pytest.mark.parametrize("pooler", [MultiScaleRoIAlign, roikit.torch.MultiScaleRoIAlign])
+def test_maps_of_unknown_shape(pooler):
+    feed = random_feed()
+    *maps, boxes = feed.values()
+    axes = {name: list(range(array.ndim)) for name, array in feed.items()} | {"boxes0": [0]}
+    module = Pooler(IMAGE, pooler(MAPS, 3, 2))
+    model = export_pooler(module, maps, [boxes], dynamic=False, dynamic_axes=axes)
+    narrow = feed | {name: feed[name][:, :2, 1:].copy() for name in MAPS}
+    assert levels_per_kernel(assert_is_stock(model, narrow)) == [4]
 
 
 @pytest.mark.parametrize("dtype", [np.float16, np.float64])
@@ -231,6 +254,12 @@ def test_near_miss_runs_node_by_node(dynamo, change):
     assert kernels(assert_is_stock(edit.model, random_feed())) == [["RoiAlign"]] * 4
 
 
+def test_result_with_spare_channels_is_not_fused():
+    edit = Editor(False, roikit.torch.MultiScaleRoIAlign)
+    edit.upstream(edit.scatters[0].input[0], "Concat").input[1] = edit.constant([6])
+    assert kernels(assert_is_stock(edit.model, random_feed())) == [["RoiAlign"]] * 4
+
+
 def test_indices_of_another_shape_fail_as_in_the_graph():
     edit = Editor(dynamo=False)
     expand = edit.producer(edit.scatters[1].input[1])
@@ -277,8 +306,11 @@ def mutate(edit, rng):
         node.input[position] = rng.choice(twins).input[position]
 
 
+@pytest.mark.parametrize(
+    "pooler", [MultiScaleRoIAlign, roikit.torch.MultiScaleRoIAlign], ids=["torchvision", "roikit"]
+)
 @both_exporters
-def test_any_small_change_is_still_right(dynamo):
+def test_any_small_change_is_still_right(dynamo, pooler):
     rng = np.random.default_rng(11)
     # With three boxes on each level, rows of the wrong level have the right shape.
     boxes = random_boxes(12)
@@ -286,7 +318,7 @@ def test_any_small_change_is_still_right(dynamo):
     feed = random_feed() | {"boxes0": boxes}
     fused = []
     for _ in range(120):
-        edit = Editor(dynamo)
+        edit = Editor(dynamo, pooler)
         mutate(edit, rng)
         level = LEVELS.ORT_ENABLE_BASIC if rng.random() < 0.5 else LEVELS.ORT_DISABLE_ALL
         try:
