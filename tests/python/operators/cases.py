@@ -134,7 +134,7 @@ SHAPES = [
     Scene("seven_by_seven", size=(25, 38), bins=(7, 7), channels=32, count=6),
     Scene("whole_map", size=(8, 15), bins=(14, 14), draw=boxes.whole, count=2, channels=1),
     Scene("ratio_per_axis", ratio=(1, 3)),
-    Scene("high_ratio", bins=(2, 2), ratio=23, count=3, channels=3),
+    Scene("high_ratio", bins=(2, 2), ratio=17, count=3, channels=3),
     Scene("tiny_boxes", draw=boxes.tiny),
     Scene("huge_boxes", draw=boxes.huge, ratio=0, count=4),
     Scene("many_boxes", size=(6, 7), bins=(2, 2), batch=5, count=300, channels=9),

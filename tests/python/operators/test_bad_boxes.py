@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from .cases import Problem, Scene
-from .checks import Expected, stages
+from .checks import Expected, as_double, stages
 from .layouts import NCHW
 from .variants import FAMILIES, VARIANTS, variant
 
@@ -49,7 +49,7 @@ def check_on_device(call, stage, backend, good):
         np.testing.assert_array_equal(indices, good.indices)
     if stage in ("forward", "indices"):
         blank = call.quantization[1] if result.dtype.kind in "iu" else np.nan
-        np.testing.assert_array_equal(result[BAD_ROWS], np.full_like(result[BAD_ROWS], blank))
+        np.testing.assert_array_equal(as_double(result[BAD_ROWS]), blank)
         good.check_output(result, np.delete(np.arange(len(result)), BAD_ROWS))
         return
     without = copy.copy(good.call)
