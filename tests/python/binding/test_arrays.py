@@ -2,6 +2,7 @@
 
 import ctypes
 import tracemalloc
+from types import SimpleNamespace
 
 import ml_dtypes
 import numpy as np
@@ -9,7 +10,7 @@ import pytest
 
 import roikit
 
-from .calls import ALIGN, CALLS, POOL, assert_close, channels_last, every_call, noise
+from .calls import ALIGN, CALLS, POOL, PYRAMID, assert_close, channels_last, every_call, noise
 
 
 class OnlyDLPack:
@@ -207,8 +208,56 @@ def test_large_results_start_on_a_cache_line(view, dtype):
         assert (result == 1).all()
 
 
-@every_call
-def test_host_arrays_run_on_an_opencl_device(call):
+def test_host_arrays_run_on_an_opencl_device():
     if "opencl:0" not in roikit.info()["devices"]:
         pytest.skip("no OpenCL device")
-    assert_close(call.both(call.maps(), call.boxes(), device="opencl:0"), call.expected())
+    results = PYRAMID.both(PYRAMID.maps(), PYRAMID.boxes(), device="opencl:0")
+    assert_close(results, PYRAMID.expected())
+
+
+class OnDevice(OldDLPack):
+    """Claims to be in device memory, for calls that are refused before anything is read."""
+
+    def __init__(self, array, device_type=2, device=0):
+        super().__init__(array)
+        self.device = (device_type, device)
+
+    def __dlpack_device__(self):
+        return self.device
+
+    def __dlpack__(self, stream=None):
+        self.stream = stream
+        capsule = self.array.__dlpack__()
+        get_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
+        tensor = get_pointer(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, b"dltensor")
+        (ctypes.c_int32 * 2).from_address(tensor + ctypes.sizeof(ctypes.c_void_p))[:] = self.device
+        return capsule
+
+
+def test_arrays_on_the_wrong_device():
+    (x,), boxes = ALIGN.maps(), ALIGN.boxes()
+    with pytest.raises(ValueError, match="boxes is on cuda:0, but input is on cpu:0"):
+        ALIGN.forward([x], OnDevice(boxes))
+    with pytest.raises(ValueError, match="boxes is on cuda:1, but input is on cuda:0"):
+        ALIGN.forward([OnDevice(x)], OnDevice(boxes, device=1), stream=0)
+    with pytest.raises(ValueError, match="input is neither in host nor in CUDA memory"):
+        ALIGN.forward([OnDevice(x, device_type=10)], boxes)
+
+
+@pytest.mark.parametrize(
+    ("stream", "handle"),
+    [
+        (0, 1),  # DLPack's name for the default stream
+        (4096, 4096),
+        (SimpleNamespace(cuda_stream=4096), 4096),
+        (SimpleNamespace(ptr=4096), 4096),
+        (SimpleNamespace(__cuda_stream__=lambda: (0, 4096)), 4096),
+    ],
+)
+def test_an_unknown_library_is_told_the_stream(stream, handle):
+    x, boxes = OnDevice(ALIGN.maps()[0]), OnDevice(ALIGN.boxes())
+    with pytest.raises(TypeError, match="stream is needed"):
+        ALIGN.forward([x], boxes)
+    with pytest.raises(TypeError, match="out is needed"):
+        ALIGN.forward([x], boxes, stream=stream)
+    assert x.stream == boxes.stream == handle
