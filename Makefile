@@ -117,17 +117,18 @@ builds := asan tsan avx512 aarch64 armv7 embedded
 sanitize = -DCMAKE_C_COMPILER=clang -DCMAKE_BUILD_TYPE=Debug \
     -DCMAKE_C_FLAGS_DEBUG="-O1 -gline-tables-only -Dalways_inline=unused" \
     -DCMAKE_C_FLAGS="$(addprefix -fsanitize=,$(1)) -fno-sanitize-recover=all $(2)"
-options_asan := $(call sanitize,address undefined)
-options_fuzz := $(call sanitize,address undefined fuzzer-no-link,-fno-sanitize-coverage=trace-cmp)
+options_asan := -DROIKIT_SIMDE=ON $(call sanitize,address undefined)
+options_fuzz := -DROIKIT_SIMDE=ON \
+    $(call sanitize,address undefined fuzzer-no-link,-fno-sanitize-coverage=trace-cmp)
 options_tsan := $(call sanitize,thread)
 options_avx512 := -DROIKIT_SIMDE=ON
 options_aarch64 := --toolchain cmake/toolchains/aarch64.cmake
 options_armv7 := --toolchain cmake/toolchains/armv7.cmake
 options_embedded := -DROIKIT_EMBEDDED=ON
 
-test-asan test-avx512 test-embedded: export ROIKIT_TEST_EFFORT ?= 0.3
-test-tsan test-aarch64 test-armv7: export ROIKIT_TEST_EFFORT ?= 0.1
-test-avx512: export ROIKIT_TEST_ISA = avx512
+test-avx512 test-embedded: export ROIKIT_TEST_EFFORT ?= 0.3
+test-asan test-tsan test-aarch64 test-armv7: export ROIKIT_TEST_EFFORT ?= 0.1
+test-asan test-avx512: export ROIKIT_TEST_ISA = avx512
 test-aarch64 test-armv7: export ROIKIT_TEST_ISA = neon
 # The pool starts afresh in a child of fork, which the sanitizer would otherwise forbid.
 test-tsan: export TSAN_OPTIONS = die_after_fork=0

@@ -120,7 +120,7 @@ static void check_flat(int channels, int height, int width, int bins_down, int b
 
 static void rows_of_100000_pixels(void) {
     check_flat(3, 2, 100000, 1, 1);
-    check_flat(9, 2, 100000, 2, 5);
+    check_flat(rounds(9), 2, 100000, 2, 5);
     check_whole_map(ALIGN_1D, ROIKIT_NCHW, 17, (int[]){100000, 1, 1}, (int[]){4, 1, 1});
     check_whole_map(ALIGN_1D_MAX, ROIKIT_NHWC, 17, (int[]){100000, 1, 1}, (int[]){4, 1, 1});
 }

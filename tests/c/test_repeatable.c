@@ -27,7 +27,7 @@ static void piled_up_gradients(void) {
             problem.channels = channels[i / 2];
             problem.form.layout = (roikit_layout)(i % 2);
             problem.images = 1;
-            problem.boxes = 2000;
+            problem.boxes = rounds(2000);
             set_sizes(&problem, 1, 16, 16);
             check_repeats(problem);
         }
