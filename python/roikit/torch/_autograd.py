@@ -9,7 +9,7 @@ from torch._functorch.utils import enable_single_level_autograd_function
 from torch.autograd import forward_ad
 
 from ._call import AXES, BACKWARD, BOX_BACKWARD, FORWARD, OPERATORS, Call
-from ._eager import is_plain
+from ._eager import is_plain, is_profiling
 from ._kernels import compute
 
 Kernel: TypeAlias = Callable[[Call, Sequence[Tensor], Tensor, Tensor | None], list[Tensor]]
@@ -20,7 +20,7 @@ def run(
 ) -> list[Tensor]:
     """The results of a call, with autograd, by the shortest route that is open."""
     tensors = (*operands, boxes) if batch_indices is None else (*operands, boxes, batch_indices)
-    if is_plain(tensors):
+    if is_plain(tensors) and not is_profiling():  # a profile shows what the dispatcher runs
         return record(compute, call, operands, boxes, batch_indices)
     return call.dispatch(operands, boxes, batch_indices)
 

@@ -34,7 +34,6 @@ _PLAIN_THREAD_KEYS = _key_sets("BackendSelect", "ADInplaceOrView")
 def is_plain(tensors: Sequence[Tensor]) -> bool:
     if (
         torch.compiler.is_compiling()
-        or is_profiling()
         or torch.overrides.has_torch_function(tensors)
         or torch._C._dispatch_tls_local_include_set().raw_repr() not in _PLAIN_THREAD_KEYS
     ):

@@ -86,6 +86,15 @@ def test_the_number_of_boxes_may_depend_on_data():
     assert torch.equal(compiled(level, boxes), large_ones(level, boxes))
 
 
+def test_eight_bit_calls_compile():
+    def crop(frame, boxes):
+        return rt.roi_align(frame, [boxes], 3, quantization=(0.5, 100), dtype="float32")
+
+    frame, boxes = torch.randint(256, (1, 3, 16, 16), dtype=torch.uint8), proposals(5, 16, 16)
+    compiled = torch.compile(crop, fullgraph=True, dynamic=True, backend="aot_eager")
+    assert torch.equal(compiled(frame, boxes), crop(frame, boxes))
+
+
 class Model(torch.nn.Module):
     def __init__(self, example):
         super().__init__()

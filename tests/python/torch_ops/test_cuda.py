@@ -28,6 +28,7 @@ def test_the_pooler_never_waits_for_the_device(pooler):
     torch.cuda.set_sync_debug_mode("error")
     try:
         first = both_passes()
+        both_passes()  # leaves the allocator with blocks for the next call
     finally:
         torch.cuda.set_sync_debug_mode("default")
     # That mode sees only PyTorch's own waits. Any other would outlast the work queued here.

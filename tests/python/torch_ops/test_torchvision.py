@@ -5,6 +5,7 @@ import warnings
 
 import pytest
 import torch
+from torch._subclasses import FakeTensorMode
 from torch.testing import assert_close
 
 import roikit.torch as rt
@@ -159,6 +160,18 @@ def test_deterministic_mode_runs_the_same_kernels(name, device):
     with roikit_calls() as names:
         assert_close(run(), usual, rtol=0, atol=0)
     assert names == [name, f"{name}_backward"]
+
+
+@every_operator
+def test_traced_gpu_calls_skip_stock_autograd_only_in_deterministic_mode(name):
+    """Fake tensors need no device."""
+    rt.enable()
+    for deterministic, expected in [(False, []), (True, [name])]:
+        torch.use_deterministic_algorithms(deterministic)
+        with FakeTensorMode(), roikit_calls() as names:
+            level, boxes = (torch.empty(size, device="cuda") for size in [(1, 4, 8, 8), (2, 5)])
+            getattr(ops, name)(level, boxes, 2)
+        assert sorted(set(names)) == expected
 
 
 @pytest.mark.filterwarnings("ignore:.*quantize")

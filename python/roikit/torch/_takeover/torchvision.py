@@ -10,9 +10,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .._autograd import Kernel, record
+from .._autograd import Kernel, record, run
 from .._call import BACKWARD, FORWARD, POSITION_SENSITIVE, Call
-from .._eager import DEVICES, PLAIN_KEYS, is_profiling
+from .._eager import DEVICES, is_plain, is_profiling
 from .._functions import pool_pyramid
 from .._kernels import compute
 from .patching import FLOATS, ahead_of, covers, replace, within_limits
@@ -30,13 +30,20 @@ def _call(
     return call
 
 
+def _range(count: int, device: torch.device) -> Tensor:
+    return torch.arange(count, dtype=torch.int32, device=device)
+
+
+_kept_range = lru_cache(_range)  # not for CUDA, where a tensor belongs to a stream or a graph
+
+
 # Each of the next three takes the arguments of torchvision's operator, and gives its results or,
 # where roikit does not cover the call, None.
 
 
 def _forward(
     name: str,
-    run: Kernel,
+    route: Kernel,
     input: Tensor,
     rois: Tensor,
     scale: float,
@@ -47,15 +54,18 @@ def _forward(
 ) -> Any:
     if input.dtype not in _TYPES or not within_limits((height, width), scale, ratio):
         return None
-    results = run(_call(name, FORWARD, (height, width), scale, ratio, aligned), [input], rois, None)
+    results = route(
+        _call(name, FORWARD, (height, width), scale, ratio, aligned), [input], rois, None
+    )
     if name not in POSITION_SENSITIVE:
         return results[0] if name == "roi_align" else tuple(results)
-    shape = results[0].shape
-    channels = torch.arange(input.shape[1], dtype=torch.int32, device=input.device)
-    return results[0], channels.as_strided(shape, (0, height * width, width, 1)).contiguous()
+    # The second result names the input channel behind each output.
+    channels = (_kept_range if input.is_cpu else _range)(input.shape[1], input.device)
+    steps = (0, height * width, width, 1)
+    return results[0], torch.as_strided_copy(channels, results[0].shape, steps)
 
 
-def _backward(name: str, run: Kernel, grad: Tensor, rois: Tensor, *rest: Any) -> Tensor | None:
+def _backward(name: str, route: Kernel, grad: Tensor, rois: Tensor, *rest: Any) -> Tensor | None:
     operands, aligned = [grad], None
     if name == "roi_align":
         scale, *size = rest[:3]
@@ -66,54 +76,61 @@ def _backward(name: str, run: Kernel, grad: Tensor, rois: Tensor, *rest: Any) ->
         operands += [second_result] if name == "roi_pool" else []
     if grad.dtype not in FLOATS or not within_limits(size, scale, ratio):
         return None
-    return run(_call(name, BACKWARD, tuple(shape), scale, ratio, aligned), operands, rois, None)[0]
+    return route(_call(name, BACKWARD, tuple(shape), scale, ratio, aligned), operands, rois, None)[
+        0
+    ]
 
 
-def _qroi_align(run: Kernel, input: Tensor, rois: Tensor, *rest: Any) -> Tensor | None:
+def _qroi_align(route: Kernel, input: Tensor, rois: Tensor, *rest: Any) -> Tensor | None:
     input_scale, zero_point, rois_scale, rois_zero_point = rest[:4]
     scale, *size, ratio, aligned = rest[4:]
     if input.element_size() != 1 or not within_limits(size, scale, ratio):
         return None
     call = _call("roi_align", FORWARD, tuple(size), scale, ratio, aligned)
     call = call._replace(quantization=(input_scale, zero_point))
-    return run(call, [input], (rois.float() - rois_zero_point) * rois_scale, None)[0]
+    return route(call, [input], (rois.float() - rois_zero_point) * rois_scale, None)[0]
 
 
 def _override(library: Any, name: str, key: str, attempt: Callable[..., Any]) -> None:
+    """For calls that come through the dispatcher: from compiled, exported or scripted code."""
     stock: Any = torch.library.get_kernel(f"torchvision::{name}", key)
-    direct = partial(record, compute)
-    computes = not key.startswith(("Autograd", "Autocast"))
 
     def kernel(keys: Any, *args: Any) -> Any:
-        result = None
-        if keys.raw_repr() in PLAIN_KEYS:
-            # The second dispatch is what names roikit in a profile.
-            result = attempt(Call.dispatch if is_profiling() else direct, *args)
-        elif computes or (key == "AutogradCUDA" and torch.are_deterministic_algorithms_enabled()):
-            result = attempt(Call.dispatch, *args)
-        # Otherwise a compiler traces the stock rules, as its caches outlive enable(). What it
-        # builds comes back through the device's key.
+        # A compiler has to trace the stock autograd rule, as its caches outlive enable(). In
+        # deterministic mode on CUDA, that rule would only raise.
+        ours = key != "AutogradCUDA" or torch.are_deterministic_algorithms_enabled()
+        result = attempt(run, *args) if ours else None
         return stock.call_boxed(keys, *args) if result is None else result
 
     library.impl(name, kernel, key, with_keyset=True, allow_override=True)
 
 
+def _intercept(name: str, undo: ExitStack) -> None:
+    """For plain calls from Python, which so skip stock autocast's copies and the dispatcher."""
+    operator = getattr(torch.ops.torchvision, name)
+    stock, direct = type(operator), partial(record, compute)
+
+    def call(self: Any, /, *args: Any, **kwargs: Any) -> Any:
+        result = None
+        if not kwargs and is_plain(args[:2]):
+            result = _forward(name, Call.dispatch if is_profiling() else direct, *args)
+        return stock.__call__(self, *args, **kwargs) if result is None else result
+
+    # Tracers and compilers know the operator by its identity, so only its class may change.
+    operator.__class__ = type(stock.__name__, (stock,), {"__call__": call})
+    undo.callback(setattr, operator, "__class__", stock)
+
+
 def _take_over_operators(undo: ExitStack) -> None:
     library: Any = torch.library.Library("torchvision", "IMPL")  # type: ignore[no-untyped-call]
     undo.callback(library._destroy)
-
-    def present(name: str, *keys: str) -> list[str]:
-        has_kernel = torch._C._dispatch_has_kernel_for_dispatch_key
-        return [key for key in keys if has_kernel(f"torchvision::{name}", key)]
-
     for name in ("roi_align", "roi_pool", *POSITION_SENSITIVE):
-        for key in present(name, "QuantizedCPU"):
+        _intercept(name, undo)
+        has_kernel = partial(torch._C._dispatch_has_kernel_for_dispatch_key, f"torchvision::{name}")
+        for key in [*filter(has_kernel, [*DEVICES, "QuantizedCPU"]), "AutogradCUDA"]:
             _override(library, name, key, partial(_forward, name))
-        for device in present(name, *DEVICES):
-            # Stock autograd refuses deterministic mode on CUDA, and stock autocast copies the maps.
-            for key in [f"Autograd{device}", *present(name, f"Autocast{device}"), device]:
-                _override(library, name, key, partial(_forward, name))
-            _override(library, f"_{name}_backward", device, partial(_backward, name))
+        for key in filter(has_kernel, DEVICES):
+            _override(library, f"_{name}_backward", key, partial(_backward, name))
     if hasattr(torch.ops.torchvision, "qroi_align"):
         _override(library, "qroi_align", "CPU", _qroi_align)
 
