@@ -4,30 +4,34 @@
 
 #include "cpu/kernels/pixels.h"
 
+enum { MOST_SCATTERED = 256 };
+
 /* Adds each channel of a bin's gradient to the pixel that its index names. `to` holds the pixels
- * with indices in `held`, and then one spare that takes all others, and the lanes past `length`. */
-RK_INLINE void scatter_by_index(const rk_real *grad, const rk_real *index, int length, rk_real *to,
-                                int pitch, rk_span held) {
+ * with indices in `held`, and then one spare that takes all others. Prefetches `ahead` bytes. */
+RK_INLINE void scatter_by_index(const rk_real *grad, const rk_real *index, ptrdiff_t ahead,
+                                int length, rk_real *to, int pitch, rk_span held) {
+    /* All offsets first: a load that follows a store may have to wait for that store's address. */
+    rk_lane_int offsets[MOST_SCATTERED];
     for (int c = 0; c < length; c += RK_LANES) {
-        int lanes = rk_min(RK_LANES, length - c);
-        vint pixel = (vint)load_reals(index + c, lanes);
-        vint is_held = (vint)(pixel >= held.first) & (vint)(pixel < held.end) &
-                       (vint)(vlane_numbers() < lanes);
-        pixel = (vint)vselect(is_held, (vreal)pixel, (vreal)vsplat_int(held.end)) - held.first;
-        /* Volatile, so that lanes come back from memory, which is cheaper than extracting them. */
-        volatile union {
-            vint vector;
-            rk_lane_int lane[RK_LANES];
-        } offset = {pixel * pitch};
-        if (lanes == RK_LANES) {
-            RK_UNROLL for (int i = 0; i < RK_LANES; i++) {
-                to[offset.lane[i] + c + i] += grad[c + i];
-            }
-        } else {
-            for (int i = 0; i < lanes; i++) {
-                to[offset.lane[i] + c + i] += grad[c + i];
-            }
+        vint pixel = (vint)load_reals(index + c, rk_min(RK_LANES, length - c));
+        vint is_held = (vint)(pixel >= held.first) & (vint)(pixel < held.end);
+        pixel = select_int(is_held, pixel, vsplat_int(held.end)) - held.first;
+        vstore(offsets + c, (vreal)(pixel * pitch + vlane_numbers() + c));
+    }
+    int c = 0;
+    for (; c + 8 <= length; c += 8) {
+        __builtin_prefetch(advance(grad + c, ahead));
+        __builtin_prefetch(advance(index + c, ahead));
+        ptrdiff_t offset[8];
+        rk_real sum[8];
+        RK_UNROLL for (int i = 0; i < 8; i++) {
+            offset[i] = offsets[c + i];
+            sum[i] = to[offset[i]] + grad[c + i];
         }
+        RK_UNROLL for (int i = 0; i < 8; i++) { to[offset[i]] = sum[i]; }
+    }
+    for (; c < length; c++) {
+        to[offsets[c]] += grad[c];
     }
 }
 

@@ -69,6 +69,18 @@ static int first_box_past(const rk_job *job, const box_list *list, uint64_t map_
     return left.first;
 }
 
+/* The first position from `start` whose box lies over the region, or else the number of boxes. */
+static int next_box_over(const rk_job *job, const box_list *list, const block *region,
+                         uint64_t end_key, int start) {
+    for (int i = start; i < job->patches.count && list->records[list->order[i]].key < end_key; i++) {
+        block shared = block_overlap(&list->records[list->order[i]].reach, region);
+        if (!block_is_empty(&shared)) {
+            return i;
+        }
+    }
+    return job->patches.count;
+}
+
 static void spread_box(worker *w, const placed_box *box, const channel_group *group,
                        const block *region, const pixels *sums) {
     const plan *p = w->plan;
@@ -104,18 +116,21 @@ static void backward_region(worker *w, int image, int level, const channel_group
     memset(w->region, 0, (size_t)(sums.plane_stride * p->planes + pixel_bytes(p)));
     rk_span band = region->along[major_axis(job)];
     uint64_t map_key = first_key(job, list, image, level);
-    for (int i = first_box_past(job, list, map_key, band.first); i < job->patches.count; i++) {
-        const box_record *record = &list->records[list->order[i]];
-        if (record->key >= map_key + (uint64_t)band.end) {
-            break;
+    uint64_t end_key = map_key + (uint64_t)band.end;
+    int next = next_box_over(job, list, region, end_key, first_box_past(job, list, map_key, band.first));
+    while (next < job->patches.count) {
+        int row = list->order[next];
+        next = next_box_over(job, list, region, end_key, next + 1);
+        prefetch_box(job, list, next);
+        if (p->prefetches_patches && next < job->patches.count) {
+            look_at_patch(w, list->order[next], group);
         }
-        block shared = block_overlap(&record->reach, region);
         placed_box box;
-        if (!block_is_empty(&shared) && place_box(job, list, list->order[i], &box)) {
+        if (place_box(job, list, row, &box)) {
             spread_box(w, &box, group, region, &sums);
         }
     }
-    const rk_view *map = &job->map_grads[level];
+const rk_view *map = &job->map_grads[level];
     slice grad = map_slice(p, map, image, group);
     if (grad.first == 0 && map->stored_channels > map->channels) {
         clear_padding(map, image, region);

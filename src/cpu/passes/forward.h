@@ -105,6 +105,7 @@ static void forward_item(worker *w, int row, const placed_box *box, int64_t grou
     const rk_job *job = w->plan->job;
     channel_group group = nth_group(w->plan, group_number);
     block bins = nth_tile(w->plan, &group, tile);
+
     if (box != NULL) {
         forward_tile(w, box, &group, &bins);
     } else {

@@ -6,7 +6,9 @@
 #ifndef RK_CPU_PASSES_PLAN_H
 #define RK_CPU_PASSES_PLAN_H
 
+#include "cpu/kernels/loops.h"
 #include "cpu/kernels/store.h"
+#include "cpu/passes/lookahead.h"
 
 /* These add up to less than the 4 MB that a thread may have. */
 enum {
@@ -46,7 +48,7 @@ typedef struct {
     int tile[RK_AXES];
     int64_t tiles; /* in one bin set */
     bool maps_in_place;
-    bool streams;
+    bool streams, prefetches_patches;
     /* For each level: the most pixels that a window, and so the slab, holds, and the same for the
      * regions of a gradient. */
     int window[RK_MAX_LEVELS][RK_AXES];
@@ -111,7 +113,7 @@ static int widest_group(const plan *p, int slab_bytes) {
     if (job->pass == ROIKIT_BACKWARD) {
         bool is_wide = patches_are_wide && has_contiguous_channels(job->map_grads) &&
                        !job->rules.position_sensitive && p->maps_in_place == job->reads_maps;
-        return is_wide ? 256 : slab_group(p, slab_bytes);
+        return is_wide ? MOST_SCATTERED : slab_group(p, slab_bytes);
     }
     if (p->maps_in_place) {
         return patches_are_wide ? MOST_GROUP : 128;
@@ -248,7 +250,9 @@ static void make_plan(const rk_job *job, int threads, plan *p) {
     p->set_size = job->rules.position_sensitive && row_bins <= 16 ? row_bins : 1;
     plan_channels(p, slab_bytes);
     plan_tiles(p);
-    for (int level = 0; level < job->levels; level++) {
+    slice first = {&job->patches, 0, 0, 1, p->group, {0, 0}};
+    p->prefetches_patches = is_backward && p->tiles * p->bin_sets == 1 && packed_bytes(&first) > 0;
+for (int level = 0; level < job->levels; level++) {
         p->banks[level] = 0;
         memset(p->window[level], 0, sizeof p->window[level]);
         memset(p->region[level], 0, sizeof p->region[level]);

@@ -16,6 +16,12 @@ static void list_bins(worker *w, const placed_box *box, const block *bins, const
     }
 }
 
+RK_INLINE void pace_by_bins(worker *w, const block *bins) {
+    int count = length_of(bins->along[RK_X]) * length_of(bins->along[RK_Y]) * length_of(bins->along[RK_Z]);
+    set_pace(&w->next[0], count);
+    set_pace(&w->next[1], count);
+}
+
 static void max_window(worker *w, const pixels *from, int width, int length, bool resumes,
                        const destination *values, const destination *indices) {
     const block *bins = &values->bins;
@@ -86,12 +92,14 @@ static void spread_max_tile(worker *w, const placed_box *box, const channel_grou
     slice index_patch = patch_slice(p, &p->job->indices, box->row, group);
     pixels grad = read_patch(w, &patch, bins, w->tile[0], false);
     pixels index = read_patch(w, &index_patch, bins, w->tile[1], false);
-    int width = p->job->map_grads[box->level].size[RK_X];
+    pace_by_bins(w, bins);
+int width = p->job->map_grads[box->level].size[RK_X];
     rk_span held = {region->along[RK_Y].first * width + region->along[RK_X].first,
                     (region->along[RK_Y].end - 1) * width + region->along[RK_X].end};
     for (int y = bins->along[RK_Y].first; y < bins->along[RK_Y].end; y++) {
         for (int x = bins->along[RK_X].first; x < bins->along[RK_X].end; x++) {
-            scatter_by_index(pixel_at(&grad, x, y, 0), pixel_at(&index, x, y, 0), group->count,
+            look_ahead(&w->next[0]);look_ahead(&w->next[1]);
+scatter_by_index(pixel_at(&grad, x, y, 0), pixel_at(&index, x, y, 0), 2 * grad.stride[RK_X], group->count,
                              (rk_real *)sums->data, p->pitch, held);
         }
     }

@@ -47,7 +47,8 @@ static void rotated_tile(worker *w, const placed_box *box, const channel_group *
     const reader from = open_reader(w, box, group, reach);
     const placed_box placed = *box;
     rk_area map = {{0, box->axis[RK_X].size}, {0, box->axis[RK_Y].size}};
-    /* One running sum of millions of samples would lose the later ones to rounding. */
+    
+/* One running sum of millions of samples would lose the later ones to rounding. */
     int rows_in_sum = rk_max(1024 / rk_max(placed.axis[RK_X].grid, 1), 1);
     for (int p = to->bins.along[RK_Y].first; p < to->bins.along[RK_Y].end; p++) {
         rk_span rows = rk_rotated_rows(rules, placed.rotation, placed.axis[RK_Y], p, map);
@@ -79,11 +80,13 @@ static void spread_rotated_tile(worker *w, const placed_box *box, const channel_
     slice patch = patch_slice(w->plan, &w->plan->job->patches, box->row, group);
     pixels grad = read_patch(w, &patch, bins, w->tile[0], false);
     rk_area area = {region->along[RK_X], region->along[RK_Y]};
-    gradient to = {NULL, group->count, *region, *sums};
+    pace_by_bins(w, bins);
+gradient to = {NULL, group->count, *region, *sums};
     for (int p = bins->along[RK_Y].first; p < bins->along[RK_Y].end; p++) {
         rk_span rows = rk_rotated_rows(rules, placed.rotation, placed.axis[RK_Y], p, area);
         for (int q = bins->along[RK_X].first; q < bins->along[RK_X].end; q++) {
-            to.grad = pixel_at(&grad, q, p, 0);
+            look_ahead(w->next);
+to.grad = pixel_at(&grad, q, p, 0);
             walk_rotated_rows(&rules, &placed, area, q, p, rows, NULL, NULL, &to);
         }
     }

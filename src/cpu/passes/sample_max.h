@@ -27,6 +27,7 @@ static void start_walk(worker *w, const placed_box *box, const channel_group *gr
     walk->from = open_reader(w, box, group, reach);
     block map = block_of_size(job->maps[box->level].size);
     list_bins(w, box, bins, &map);
+pace_by_bins(w, bins);
     for (int axis = 0; axis < RK_AXES; axis++) {
         int count = length_of(bins->along[axis]);
         int grid = box->axis[axis].grid;
@@ -128,6 +129,7 @@ RK_INLINE void walk_samples(const max_walk *walk, bool claims, bool is_first, rk
 /* Makes bin (x,y,z) of the tile the present one, and finds its maximum. */
 static void find_max(max_walk *walk, int x, int y, int z, rk_real *best) {
     const int number[RK_AXES] = {x, y, z};
+look_ahead(walk->w->next);
     bool has_zero = walk->rules->reduce == RK_MAX_AND_ZERO;
     RK_UNROLL for (int axis = 0; axis < RK_AXES; axis++) {
         walk->number[axis] = number[axis];

@@ -4,6 +4,7 @@
 
 #include "cpu/kernels/sample_list.h"
 #include "cpu/passes/boxes.h"
+#include "cpu/passes/lookahead.h"
 #include "cpu/passes/tables.h"
 
 /* Hands out pieces on cache lines. Without memory it only counts. */
@@ -42,7 +43,8 @@ typedef struct {
     rk_real *region;  /* backward: the sums of a part of the gradient */
     rk_real *tile[2]; /* patch values; and indices, or a second set of values */
     char *staging;    /* NULL unless the plan streams */
-    /* The weighted sum */
+    lookahead next[2]; /* values and indices */
+/* The weighted sum */
     table tables[RK_AXES], transposed[RK_AXES];
     rk_real *zeros, *slots;
     ptrdiff_t *column_offset, *row_offset, *volume_offset;
@@ -140,6 +142,16 @@ static void carve_worker(const plan *p, arena *from, worker *w) {
 
     w->slab.reals = take(from, (uint64_t)slab_pixels, (size_t)map_pixel_bytes(p));
     w->region = take(from, (uint64_t)region_pixels * (uint64_t)p->set_size + 1, bytes);
+}
+
+RK_INLINE void look_at_patch(worker *w, int row, const channel_group *group) {
+    const rk_job *job = w->plan->job;
+    slice patch = patch_slice(w->plan, &job->patches, row, group);
+    w->next[0] = look_at(&patch);
+    if (job->has_indices) {
+        patch.view = &job->indices;
+        w->next[1] = look_at(&patch);
+    }
 }
 
 static void start_worker(const plan *p, const box_list *boxes, char *memory, worker *w) {
