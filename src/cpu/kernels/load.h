@@ -156,14 +156,13 @@ RK_INLINE void load_run_as(roikit_dtype dtype, const slice *from, pixel_run run)
     }
 }
 
-RK_INLINE void load_pixel_as(roikit_dtype dtype, const slice *from, const char *first,
-                             rk_real *to) {
-    ptrdiff_t size = rk_dtype_size(dtype);
-    ptrdiff_t step = (ptrdiff_t)(from->step * from->view->block_stride) * size;
-    for (ptrdiff_t c = 0; c < from->count; c += RK_LANES) {
+RK_INLINE void load_pixel_as(roikit_dtype dtype, const slice *from, const char *pixel,
+                             const ptrdiff_t *channel_offset, rk_real *to) {
+    size_t size = (size_t)rk_dtype_size(dtype);
+    for (int c = 0; c < from->count; c += RK_LANES) {
         vstore(to + c, vsplat(0));
-        for (ptrdiff_t i = 0; i < rk_min(RK_LANES, (int)(from->count - c)); i++) {
-            memcpy((char *)(to + c) + i * size, first + (c + i) * step, (size_t)size);
+        for (int i = 0; i < rk_min(RK_LANES, from->count - c); i++) {
+            memcpy((char *)(to + c) + (size_t)i * size, pixel + channel_offset[c + i], size);
         }
         if (dtype != RK_REAL_DTYPE) {
             vstore(to + c, load_vector(dtype, to + c, from->quant));
@@ -175,13 +174,9 @@ static void load_run(const slice *from, pixel_run run) {
     RK_FOR_DTYPE(from->view->dtype, load_run_as, from, run);
 }
 
-/* A run of one, with less to set up. */
-static void load_pixel(const slice *from, int x, int y, int z, rk_real *to) {
-    if (from->view->block > 1 || (from->count > 1 && is_in_blocks(from))) {
-        load_run(from, (pixel_run){x, y, z, 1, to, whole_vectors(from->count)});
-    } else {
-        RK_FOR_DTYPE(from->view->dtype, load_pixel_as, from, element_at(from, 0, x, y, z), to);
-    }
+static void load_pixel(const slice *from, const char *pixel, const ptrdiff_t *channel_offset,
+                       rk_real *to) {
+    RK_FOR_DTYPE(from->view->dtype, load_pixel_as, from, pixel, channel_offset, to);
 }
 
 #endif

@@ -4,14 +4,12 @@
 
 #include "cpu/kernels/pixels.h"
 
-enum { MOST_SCATTERED = 256 };
-
 /* Adds each channel of a bin's gradient to the pixel that its index names. `to` holds the pixels
  * with indices in `held`, and then one spare that takes all others. Prefetches `ahead` bytes. */
 RK_INLINE void scatter_by_index(const rk_real *grad, const rk_real *index, ptrdiff_t ahead,
                                 int length, rk_real *to, int pitch, rk_span held) {
     /* All offsets first: a load that follows a store may have to wait for that store's address. */
-    rk_lane_int offsets[MOST_SCATTERED];
+    rk_lane_int offsets[MOST_GROUP];
     for (int c = 0; c < length; c += RK_LANES) {
         vint pixel = (vint)load_reals(index + c, rk_min(RK_LANES, length - c));
         vint is_held = (vint)(pixel >= held.first) & (vint)(pixel < held.end);

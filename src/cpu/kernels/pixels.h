@@ -10,6 +10,9 @@
 
 enum { CACHE_LINE = 64 };
 
+/* The most channels that a kernel takes at once. Hardware prefetches whole pixels best. */
+enum { MOST_GROUP = 4096 / sizeof(rk_real) };
+
 /* Steps a pointer where the compiler cannot see it, which would keep every multiple of the step
  * in a register of its own, and run out of them. */
 RK_INLINE char *advance(const void *pointer, ptrdiff_t bytes) {

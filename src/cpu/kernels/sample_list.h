@@ -1,5 +1,5 @@
-/* The sample-list family: what one sample of several taps does to a bin, for all channels. A bin's
- * state is whole vectors in scratch memory; pixels hold exactly `length` channels. */
+/* The sample-list family: a bin as a list of terms, `taps` to a sample. The sum of such a list is
+ * sum_terms. A bin's state is whole vectors in scratch memory; pixels hold `length` channels. */
 #ifndef RK_CPU_KERNELS_SAMPLE_LIST_H
 #define RK_CPU_KERNELS_SAMPLE_LIST_H
 
@@ -7,81 +7,106 @@
 
 enum { MOST_TAPS = 8 };
 
-typedef struct {
-    rk_real *pixel[MOST_TAPS];
-    rk_real weight[MOST_TAPS];
-} sample;
-
-RK_INLINE vreal sample_value(int taps, const sample *at, int c, int lanes) {
-    vreal value = at->weight[0] * load_reals(at->pixel[0] + c, lanes);
-    RK_UNROLL for (int i = 1; i < taps; i++) {
-        value = vfma(vsplat(at->weight[i]), load_reals(at->pixel[i] + c, lanes), value);
-    }
-    return value;
-}
-
-typedef enum { SET, ADD, MAXIMISE } sample_step;
-
-RK_INLINE void take_lanes(sample_step step, int taps, const sample *at, int c, int lanes,
-                          rk_real *bin) {
-    vreal value = sample_value(taps, at, c, lanes);
-    if (step == ADD) {
-        value += vload(bin + c);
-    } else if (step == MAXIMISE) {
-        value = vselect(beats(value, vload(bin + c)), value, vload(bin + c));
-    }
-    vstore(bin + c, value);
-}
-
-RK_INLINE void take_sample(sample_step step, int taps, sample at, int length, rk_real *bin) {
-    int c = 0;
-    _Pragma("GCC unroll 2") for (; c + RK_LANES <= length; c += RK_LANES) {
-        take_lanes(step, taps, &at, c, RK_LANES, bin);
-    }
-    if (c < length) {
-        take_lanes(step, taps, &at, c, length - c, bin);
+RK_INLINE void sample_vectors(int vectors, int lanes, int taps, const char *from, terms list,
+                              int first, vreal *value) {
+    RK_UNROLL for (int i = 0; i < taps; i++) {
+        add_term(i == 0, vectors, lanes, RK_REAL_DTYPE, from + list.offset[first + i],
+                 list.weight[first + i], value, (quantization){0});
     }
 }
 
-RK_INLINE vint claim_vector(int taps, const sample *at, int c, int lanes, const rk_real *best,
-                            vint *open, vint *won) {
-    vint wins = *open & ~beats(vload(best + c), sample_value(taps, at, c, lanes));
-    *open &= ~wins;
-    return *won = wins;
+/* As with windows, the quick way is wrong only for a lane that ends at -infinity, or began as NaN.
+ */
+RK_INLINE bool max_of_samples(bool is_careful, int vectors, int lanes, int taps, const char *from,
+                              terms list, bool resumes, rk_real *best) {
+    vreal most[4];
+    RK_UNROLL for (ptrdiff_t v = 0; v < vectors; v++) {
+        most[v] = resumes ? vload(best + v * RK_LANES) : vsplat(is_careful ? NAN : -INFINITY);
+    }
+    for (int first = 0; first < list.count; first += taps) {
+        vreal value[4];
+        sample_vectors(vectors, lanes, taps, from, list, first, value);
+        RK_UNROLL for (int v = 0; v < vectors; v++) {
+            most[v] = is_careful ? vselect(beats(value[v], most[v]), value[v], most[v])
+                                 : vmax(value[v], most[v]);
+        }
+    }
+    vreal sum = most[0];
+    RK_UNROLL for (int v = 1; v < vectors; v++) { sum += most[v]; }
+    if (!is_careful && __builtin_expect(vany(~(vint)(sum > -INFINITY)), 0)) {
+        return false;
+    }
+    RK_UNROLL for (ptrdiff_t v = 0; v < vectors; v++) { vstore(best + v * RK_LANES, most[v]); }
+    return true;
 }
 
-/* Sets `won` in the lanes that are still `open` and whose maximum this sample is, and closes them.
- * Says whether there were any. */
-RK_INLINE bool claim_lanes(int taps, sample at, int length, const rk_real *best, vint *open,
-                           vint *won) {
+/* Sets `best` to the largest sample, or carries it on if it `resumes`. */
+RK_INLINE void max_samples(int taps, const char *from, terms list, int length, bool resumes,
+                           rk_real *best) {
+    for (ptrdiff_t c = 0; c < length;) {
+        const char *channel = from + c * (ptrdiff_t)sizeof(rk_real);
+        int left = length - (int)c;
+        if (left >= 4 * RK_LANES &&
+            max_of_samples(false, 4, RK_LANES, taps, channel, list, resumes, best + c)) {
+            c += (ptrdiff_t)4 * RK_LANES;
+        } else {
+            max_of_samples(true, 1, rk_min(left, RK_LANES), taps, channel, list, resumes, best + c);
+            c += RK_LANES;
+        }
+    }
+}
+
+RK_INLINE vint claim_vector(int lanes, int taps, const char *from, terms list, int first,
+                            const rk_real *best, vint *open, vint *won) {
+    vreal value;
+    sample_vectors(1, lanes, taps, from, list, first, &value);
+    *won = *open & ~beats(vload(best), value);
+    *open &= ~*won;
+    return *won;
+}
+
+/* Sets `won` in the lanes that are still `open` and whose maximum is the sample at term `first`,
+ * and closes them. Says whether there were any. */
+RK_INLINE bool claim_lanes(int taps, const char *from, terms list, int first, int length,
+                           const rk_real *best, vint *open, vint *won) {
     vint any = {0};
     int c = 0;
-    for (; c + RK_LANES <= length; c += RK_LANES) {
-        any |= claim_vector(taps, &at, c, RK_LANES, best, open++, won++);
+    for (; c + RK_LANES <= length; c += RK_LANES, from += RK_VECTOR_BYTES) {
+        any |= claim_vector(RK_LANES, taps, from, list, first, best + c, open++, won++);
     }
     if (c < length) {
-        any |= claim_vector(taps, &at, c, length - c, best, open, won);
+        any |= claim_vector(length - c, taps, from, list, first, best + c, open, won);
     }
     return vany(any);
 }
 
-RK_INLINE void spread_vector(int taps, const sample *to, int c, vreal grad) {
+RK_INLINE void spread_vector(int taps, rk_real *const *pixel, const rk_real *weight, int c,
+                             vreal grad) {
     RK_UNROLL for (int i = 0; i < taps; i++) {
-        vstore(to->pixel[i] + c, vfma(vsplat(to->weight[i]), grad, vload(to->pixel[i] + c)));
+        vstore(pixel[i] + c, vfma(vsplat(weight[i]), grad, vload(pixel[i] + c)));
     }
 }
 
-/* pixel += weight * grad for each tap, in the lanes of `mask` or, if that is NULL, in all. These
- * pixels are whole vectors. */
-RK_INLINE void spread(int taps, sample to, const rk_real *grad, const vint *mask, int length) {
+/* pixel += weight * grad for the sample at term `first`, in the lanes of `mask` or, if that is
+ * NULL, in all. These pixels are whole vectors. A negative offset stands for the spare pixel that
+ * follows them. */
+RK_INLINE void spread_sample(int taps, const pixels *sums, terms list, int first,
+                             const rk_real *grad, const vint *mask, int length) {
+    rk_real *pixel[MOST_TAPS];
+    rk_real weight[MOST_TAPS];
+    RK_UNROLL for (int i = 0; i < taps; i++) {
+        ptrdiff_t offset = list.offset[first + i];
+        pixel[i] = (rk_real *)(sums->data + (offset >= 0 ? offset : sums->plane_stride));
+        weight[i] = list.weight[first + i];
+    }
     int c = 0;
     for (; c + RK_LANES <= length; c += RK_LANES) {
         vreal part = vload(grad + c);
-        spread_vector(taps, &to, c, mask != NULL ? masked(*mask++, part) : part);
+        spread_vector(taps, pixel, weight, c, mask != NULL ? masked(*mask++, part) : part);
     }
     if (c < length) {
         vreal part = load_reals(grad + c, length - c);
-        spread_vector(taps, &to, c, mask != NULL ? masked(*mask, part) : part);
+        spread_vector(taps, pixel, weight, c, mask != NULL ? masked(*mask, part) : part);
     }
 }
 

@@ -238,7 +238,10 @@ RK_INLINE const lane_taps *blend_lane_group(write_mode mode, const rk_real *slot
     const rk_real *from = slots + group.base;
     const lane_taps *end = taps + group.taps;
     vreal sum = mode == ACCUMULATE ? load_reals(to, lanes) : vsplat(0);
-    if (RK_PICK_WINDOW > 0 && group.is_near) {
+    if (RK_PICK_WINDOW > 0 && group.is_near && group.taps == 2) {
+        sum = add_lane_taps(sum, vpick(from, taps[0].index), taps);
+        sum = add_lane_taps(sum, vpick(from, taps[1].index), taps + 1);
+    } else if (RK_PICK_WINDOW > 0 && group.is_near) {
         for (; taps < end; taps++) {
             sum = add_lane_taps(sum, vpick(from, taps->index), taps);
         }

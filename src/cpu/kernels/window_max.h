@@ -3,119 +3,161 @@
 #define RK_CPU_KERNELS_WINDOW_MAX_H
 
 #include "cpu/kernels/weighted_sum.h"
+#include "geometry/taps.h"
 
-/* A bin's pixels. An index is y * width + x; a width of 0 keeps unwanted ones from overflowing. */
+/* A row of bins. An index is y * width + x; a width of 0 keeps unwanted ones from overflowing. */
 typedef struct {
-    const pixels *from;
-    rk_span x, y;
-    int width;
-} window;
+    pixels from;
+    rk_span y;
+    const rk_bin *x;
+    int count, width, length;
+    char *best, *where; /* `where` may be NULL */
+    ptrdiff_t best_step, where_step;
+} bin_row;
 
 /* The lanes in which `value` replaces `best`: it is greater, or the first that is not NaN. */
 RK_INLINE vint beats(vreal value, vreal best) {
     return ~(vint)(value <= best) & (vint)(value == value); // NOLINT(misc-redundant-expression)
 }
 
-/* Carries a maximum on, by the full rules. One that has seen nothing has an index of -1. */
-static void resume_max(const window *bin, int first, int length, rk_real *best, rk_real *where) {
-    for (int c = first; c < first + length; c += RK_LANES) {
-        int lanes = rk_min(RK_LANES, first + length - c);
-        vreal value = load_reals(best + c - first, lanes);
-        vreal index = load_reals(where + c - first, lanes);
-        for (int y = bin->y.first; y < bin->y.end; y++) {
-            for (int x = bin->x.first; x < bin->x.end; x++) {
-                vreal pixel = load_reals((const rk_real *)pixel_at(bin->from, x, y, 0) + c, lanes);
-                vint wins = beats(pixel, value) | (vint)((vint)index < 0);
+/* Carries on the maxima of some channels of a bin, by the full rules. One that has seen nothing
+ * has an index of -1. */
+static RK_NOINLINE void resume_max(const bin_row *row, rk_span columns, rk_span channels,
+                                   rk_real *best, rk_real *where) {
+    for (int c = 0; c < length_of(channels); c += RK_LANES) {
+        int lanes = rk_min(RK_LANES, length_of(channels) - c);
+        vreal value = load_reals(best + c, lanes);
+        vint index = (vint)load_reals(where + c, lanes);
+        for (int y = row->y.first; y < row->y.end; y++) {
+            for (int x = columns.first; x < columns.end; x++) {
+                const rk_real *from = pixel_at(&row->from, x, y, 0);
+                vreal pixel = load_reals(from + channels.first + c, lanes);
+                vint wins = beats(pixel, value) | (vint)(index < 0);
                 value = vselect(wins, pixel, value);
-                index = vselect(wins, (vreal)vsplat_int(y * bin->width + x), index);
+                index = select_int(wins, vsplat_int(y * row->width + x), index);
             }
         }
-        store_reals(best + c - first, value, lanes);
-        store_reals(where + c - first, index, lanes);
+        store_reals(best + c, value, lanes);
+        store_reals(where + c, (vreal)index, lanes);
     }
 }
 
-/* The quick way starts from -infinity, and is right unless some lane ends there too. */
-RK_INLINE void max_vectors(int vectors, int lanes, bool has_index, write_mode mode,
-                           const window *bin, int c, rk_real *best, rk_real *where) {
-    const vreal lowest = vsplat(-INFINITY);
-    vreal value[8];
-    vreal index[8];
-    RK_UNROLL for (int v = 0; v < vectors; v++) {
-        value[v] = lowest;
-        index[v] = lowest;
+static RK_NOINLINE void careful_max(const bin_row *row, rk_span columns, rk_span channels,
+                                    rk_real *best, rk_real *where) {
+    vreal found[2][8];
+    memset(found[0], 0, sizeof found[0]);
+    memset(found[1], -1, sizeof found[1]);
+    resume_max(row, columns, channels, (rk_real *)found[0], (rk_real *)found[1]);
+    memcpy(best + channels.first, found[0], (size_t)length_of(channels) * sizeof *best);
+    if (where != NULL) {
+        memcpy(where + channels.first, found[1], (size_t)length_of(channels) * sizeof *where);
     }
-    ptrdiff_t step = bin->from->stride[RK_X];
-    const char *left = bin->from->data + pixel_offset(bin->from, RK_X, bin->x.first);
-    for (int y = bin->y.first; y < bin->y.end; y++) {
-        const char *row = left + pixel_offset(bin->from, RK_Y, y);
-        vint here = vsplat_int(y * bin->width + bin->x.first);
-        for (int x = 0; x < length_of(bin->x); x++, here += 1) {
-            const rk_real *from = (const rk_real *)(row + x * step) + c;
+}
+
+/* A row's pixels as the inner loops step through them. */
+typedef struct {
+    const char *first; /* the top row's pixel at x = 0 */
+    ptrdiff_t x_step, y_step;
+    int rows, rows_to_wrap;
+    ptrdiff_t wrap_step;
+} row_walk;
+
+/* The quick way starts from -infinity, and is right unless some lane ends there too, as those of
+ * an empty bin do. */
+RK_INLINE void max_vectors(int vectors, int lanes, bool has_index, write_mode mode,
+                           const bin_row *row, row_walk walk, rk_span x, ptrdiff_t c, rk_real *best,
+                           rk_real *where) {
+    vreal value[8];
+    vint index[8];
+    RK_UNROLL for (int v = 0; v < vectors; v++) {
+        value[v] = vsplat(-INFINITY);
+        index[v] = (vint){0};
+    }
+    const char *left = walk.first + x.first * walk.x_step + c * (ptrdiff_t)sizeof(rk_real);
+    for (int y = 0; y < walk.rows; y++) {
+        vint here = vsplat_int(has_index ? (row->y.first + y) * row->width + x.first : 0);
+        const char *from = left;
+        for (int i = x.first; i < x.end; i++, here += 1, from += walk.x_step) {
             RK_UNROLL for (ptrdiff_t v = 0; v < vectors; v++) {
-                vreal pixel = load_reals(from + v * RK_LANES, lanes);
+                vreal pixel = load_reals((const rk_real *)from + v * RK_LANES, lanes);
                 if (has_index) {
-                    index[v] = vselect((vint)(pixel > value[v]), (vreal)here, index[v]);
+                    index[v] = select_int((vint)(pixel > value[v]), here, index[v]);
                 }
                 value[v] = vmax(pixel, value[v]);
             }
         }
+        left += y + 1 == walk.rows_to_wrap ? walk.wrap_step : walk.y_step;
     }
-    vint unsure = {0};
-    RK_UNROLL for (int v = 0; v < vectors; v++) { unsure |= (vint)(value[v] == lowest); }
-    if (__builtin_expect(vany(unsure), 0)) {
-        vreal careful[2][8];
-        memset(careful, -1, sizeof careful);
-        resume_max(bin, c, (vectors - 1) * RK_LANES + lanes, (rk_real *)careful[0],
-                   (rk_real *)careful[1]);
-        RK_UNROLL for (int v = 0; v < vectors; v++) {
-            value[v] = careful[0][v];
-            index[v] = careful[1][v];
-        }
+    vreal sum[2] = {value[0], value[vectors > 1]};
+    RK_UNROLL for (int v = 2; v < vectors; v++) { sum[v % 2] += value[v]; }
+    if (__builtin_expect(vany(~(vint)(sum[0] + sum[1] > -INFINITY)), 0)) {
+        careful_max(row, x, rk_span_of((int)c, (int)c + (vectors - 1) * RK_LANES + lanes), best,
+                    where);
+        return;
     }
     RK_UNROLL for (ptrdiff_t v = 0; v < vectors; v++) {
         write_lanes(mode, best + c + v * RK_LANES, value[v], lanes);
     }
     RK_UNROLL for (ptrdiff_t v = 0; v < vectors; v++) {
         if (has_index) {
-            write_lanes(mode, where + c + v * RK_LANES, index[v], lanes);
+            write_lanes(mode, where + c + v * RK_LANES, (vreal)index[v], lanes);
         }
     }
 }
 
-RK_INLINE void max_channels(bool has_index, write_mode mode, const window *bin, int length,
-                            rk_real *best, rk_real *where) {
-    int c = 0;
-    for (; !has_index && c + 8 * RK_LANES <= length; c += 8 * RK_LANES) {
-        max_vectors(8, RK_LANES, has_index, mode, bin, c, best, where);
-    }
-    for (; c + 4 * RK_LANES <= length; c += 4 * RK_LANES) {
-        max_vectors(4, RK_LANES, has_index, mode, bin, c, best, where);
-    }
-    for (; c + RK_LANES <= length; c += RK_LANES) {
-        max_vectors(1, RK_LANES, has_index, mode, bin, c, best, where);
-    }
-    if (c < length) {
-        max_vectors(1, length - c, has_index, mode, bin, c, best, where);
+RK_INLINE void max_bins(write_mode mode, bool has_index, ptrdiff_t length, const bin_row *row) {
+    const ptrdiff_t lanes = RK_LANES;
+    const pixels *from = &row->from;
+    int slot = row->y.first - from->origin[RK_Y];
+    row_walk walk = {pixel_at(from, 0, row->y.first, 0),
+                     from->stride[RK_X],
+                     from->stride[RK_Y],
+                     length_of(row->y),
+                     from->wrap[RK_Y] - slot,
+                     0};
+    walk.wrap_step =
+        walk.rows_to_wrap < walk.rows ? (1 - from->wrap[RK_Y]) * walk.y_step : walk.y_step;
+    char *best = row->best;
+    char *where = has_index ? row->where : NULL;
+    for (const rk_bin *bin = row->x, *end = bin + row->count; bin < end; bin++) {
+        rk_span x = bin->samples;
+        ptrdiff_t c = 0;
+        for (; !has_index && c + 8 * lanes <= length; c += 8 * lanes) {
+            max_vectors(8, RK_LANES, has_index, mode, row, walk, x, c, (rk_real *)best,
+                        (rk_real *)where);
+        }
+        for (; c + 4 * lanes <= length; c += 4 * lanes) {
+            max_vectors(4, RK_LANES, has_index, mode, row, walk, x, c, (rk_real *)best,
+                        (rk_real *)where);
+        }
+        for (; c + lanes <= length; c += lanes) {
+            max_vectors(1, RK_LANES, has_index, mode, row, walk, x, c, (rk_real *)best,
+                        (rk_real *)where);
+        }
+        if (c < length) {
+            max_vectors(1, (int)(length - c), has_index, mode, row, walk, x, c, (rk_real *)best,
+                        (rk_real *)where);
+        }
+        best += row->best_step;
+        where = has_index ? where + row->where_step : NULL;
     }
 }
 
-static void fill_reals(rk_real *to, int length, vreal value, write_mode mode) {
-    for (int c = 0; c < length; c += RK_LANES) {
-        write_lanes(mode, to + c, value, rk_min(RK_LANES, length - c));
-    }
-}
-
-/* A whole bin. `where` may be NULL. */
-RK_INLINE void window_max(const window *bin, int length, rk_real *best, rk_real *where,
-                          write_mode mode) {
-    if (rk_is_empty(bin->x) || rk_is_empty(bin->y)) {
-        fill_reals(best, length, vsplat(0), mode);
-        fill_reals(where, where != NULL ? length : 0, (vreal)vsplat_int(-1), mode);
-    } else if (where != NULL) {
-        max_channels(true, mode, bin, length, best, where);
+static RK_NOINLINE void max_values(const bin_row *row, write_mode mode) {
+    if (mode == STREAM) {
+        max_bins(STREAM, false, row->length, row);
+    } else if (row->length == 2 * USUAL_GROUP) {
+        max_bins(OVERWRITE, false, (ptrdiff_t)2 * USUAL_GROUP, row);
     } else {
-        max_channels(false, mode, bin, length, best, where);
+        max_bins(OVERWRITE, false, row->length, row);
+    }
+}
+
+static RK_NOINLINE void max_values_and_indices(const bin_row *row, write_mode mode) {
+    if (mode == STREAM) {
+        max_bins(STREAM, true, row->length, row);
+    } else {
+        max_bins(OVERWRITE, true, row->length, row);
     }
 }
 

@@ -72,7 +72,8 @@ static int first_box_past(const rk_job *job, const box_list *list, uint64_t map_
 /* The first position from `start` whose box lies over the region, or else the number of boxes. */
 static int next_box_over(const rk_job *job, const box_list *list, const block *region,
                          uint64_t end_key, int start) {
-    for (int i = start; i < job->patches.count && list->records[list->order[i]].key < end_key; i++) {
+    for (int i = start; i < job->patches.count && list->records[list->order[i]].key < end_key;
+         i++) {
         block shared = block_overlap(&list->records[list->order[i]].reach, region);
         if (!block_is_empty(&shared)) {
             return i;
@@ -117,7 +118,8 @@ static void backward_region(worker *w, int image, int level, const channel_group
     rk_span band = region->along[major_axis(job)];
     uint64_t map_key = first_key(job, list, image, level);
     uint64_t end_key = map_key + (uint64_t)band.end;
-    int next = next_box_over(job, list, region, end_key, first_box_past(job, list, map_key, band.first));
+    int next =
+        next_box_over(job, list, region, end_key, first_box_past(job, list, map_key, band.first));
     while (next < job->patches.count) {
         int row = list->order[next];
         next = next_box_over(job, list, region, end_key, next + 1);
@@ -130,7 +132,7 @@ static void backward_region(worker *w, int image, int level, const channel_group
             spread_box(w, &box, group, region, &sums);
         }
     }
-const rk_view *map = &job->map_grads[level];
+    const rk_view *map = &job->map_grads[level];
     slice grad = map_slice(p, map, image, group);
     if (grad.first == 0 && map->stored_channels > map->channels) {
         clear_padding(map, image, region);

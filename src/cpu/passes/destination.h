@@ -61,10 +61,16 @@ RK_INLINE void tile_is_done(const worker *w, const destination *to) {
     }
 }
 
+static void fill_reals(rk_real *to, int length, vreal value) {
+    for (int c = 0; c < length; c += RK_LANES) {
+        store_reals(to + c, value, rk_min(RK_LANES, length - c));
+    }
+}
+
 /* Needs BY_TILE. */
 static void fill_tile(const worker *w, const destination *to, vreal value) {
     ptrdiff_t bytes = to->at.plane_stride * w->plan->planes;
-    fill_reals((rk_real *)to->at.data, (int)(bytes / (ptrdiff_t)sizeof(rk_real)), value, OVERWRITE);
+    fill_reals((rk_real *)to->at.data, (int)(bytes / (ptrdiff_t)sizeof(rk_real)), value);
 }
 
 #endif

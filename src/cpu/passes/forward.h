@@ -38,7 +38,7 @@ static void fill_outside(const worker *w, const placed_box *box, const destinati
             for (int i = 0; i < p->planes && (row_is_outside || is_outside(job, box, RK_X, x));
                  i++) {
                 char *bin = (char *)pixel_at(&to->at, x, y, 0) + i * to->at.plane_stride;
-                fill_reals((rk_real *)bin, p->pitch, vsplat(fill), OVERWRITE);
+                fill_reals((rk_real *)bin, p->pitch, vsplat(fill));
             }
         }
     }

@@ -16,8 +16,9 @@ RK_INLINE int packed_bytes(const slice *patch) {
     const rk_view *view = patch->view;
     int64_t block_length = rk_view_pixels(view) * view->block;
     int64_t bytes = rk_view_pixels(view) * patch->count * rk_dtype_size(view->dtype);
-    bool is_packed = view->block_stride == block_length && view->stride[RK_X] == view->block &&
-                     view->stride[RK_Y] == (view->size[RK_Y] > 1 ? view->size[RK_X] * view->block : 0);
+    bool is_packed =
+        view->block_stride == block_length && view->stride[RK_X] == view->block &&
+        view->stride[RK_Y] == (view->size[RK_Y] > 1 ? view->size[RK_X] * view->block : 0);
     return is_packed && bytes <= 64 << 10 ? (int)bytes : 0;
 }
 

@@ -24,7 +24,7 @@ enum {
 };
 
 enum {
-    MOST_GROUP = RK_LANES > 2 ? 512 : 256,
+
     STREAMED_BYTES = 12 << 20 /* an output that would push its own input out of the cache */
 };
 
@@ -100,7 +100,9 @@ static int slab_group(const plan *p, int bytes) {
     int64_t wanted = (int64_t)rk_min(map->size[RK_X], MOST_SLAB_COLUMNS) * p->set_size *
                      rk_min(map->size[RK_Y], 56 + 44 * (p->job->levels == 1)) *
                      rk_min(map->size[RK_Z], 16);
-    int group = 64;
+    /* Transposes like narrow groups; a mere change of type likes whole pixels. */
+    int group =
+        has_contiguous_channels(map) && has_contiguous_channels(&p->job->patches) ? 256 : 64;
     while (group > 16 && wanted * group * (int64_t)sizeof(rk_real) > bytes) {
         group /= 2;
     }
@@ -113,7 +115,7 @@ static int widest_group(const plan *p, int slab_bytes) {
     if (job->pass == ROIKIT_BACKWARD) {
         bool is_wide = patches_are_wide && has_contiguous_channels(job->map_grads) &&
                        !job->rules.position_sensitive && p->maps_in_place == job->reads_maps;
-        return is_wide ? MOST_SCATTERED : slab_group(p, slab_bytes);
+        return is_wide ? MOST_GROUP : 64;
     }
     if (p->maps_in_place) {
         return patches_are_wide ? MOST_GROUP : 128;
@@ -192,15 +194,13 @@ static int count_banks(const plan *p, int level, int slab_bytes) {
 static void plan_region(const plan *p, const rk_view *map, int slab_bytes, int threads,
                         int region[RK_AXES]) {
     bool is_wide = p->pitch > 64;
-    /* The weighted sum repeats little for a box that lies in several regions, so it takes small
-     * ones. */
-    int bytes = is_wide && p->family == WEIGHTED_SUM ? 512 << 10 : slab_bytes;
+    int bytes = slab_bytes;
     int columns = p->is_narrow ? MOST_NARROW_COLUMNS : rk_max(MOST_SLAB_COLUMNS / p->set_size, 64);
     if (p->family == WINDOW_MAX) {
         columns = bytes / pixel_bytes(p);
     } else if (is_wide) {
-        columns = pieces(rk_max(map->size[RK_X], 1),
-                         pieces(map->size[RK_X], p->family == WEIGHTED_SUM ? 40 : 64));
+        columns =
+            pieces(rk_max(map->size[RK_X], 1), pieces(map->size[RK_X], p->pitch > 256 ? 32 : 64));
     }
     int row_bytes = rk_clamp(map->size[RK_X], 1, columns) *
                     map_pixel_bytes(p); /* A range of indices is whole rows, or a part of one. */
@@ -252,7 +252,7 @@ static void make_plan(const rk_job *job, int threads, plan *p) {
     plan_tiles(p);
     slice first = {&job->patches, 0, 0, 1, p->group, {0, 0}};
     p->prefetches_patches = is_backward && p->tiles * p->bin_sets == 1 && packed_bytes(&first) > 0;
-for (int level = 0; level < job->levels; level++) {
+    for (int level = 0; level < job->levels; level++) {
         p->banks[level] = 0;
         memset(p->window[level], 0, sizeof p->window[level]);
         memset(p->region[level], 0, sizeof p->region[level]);

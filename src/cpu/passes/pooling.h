@@ -8,34 +8,48 @@
 
 /* Fills the worker's bins, with the samples that can touch `pixels`. */
 static void list_bins(worker *w, const placed_box *box, const block *bins, const block *pixels) {
-    for (int axis = 0; axis < RK_AXES; axis++) {
-        for (int i = 0; i < length_of(bins->along[axis]); i++) {
-            w->bins[axis][i] = rk_bin_of(w->plan->job->rules, box->axis[axis],
-                                         bins->along[axis].first + i, pixels->along[axis]);
+    const rk_rules rules = w->plan->job->rules;
+    for (int i = 0; i < rules.dims; i++) {
+        const rk_axis axis = box->axis[i];
+        const rk_span span = bins->along[i];
+        rk_bin *listed = w->bins[i];
+        for (int p = span.first; p < span.end; p++) {
+            *listed++ = rk_bin_of(rules, axis, p, pixels->along[i]);
         }
+    }
+    for (int i = rules.dims; i < RK_AXES; i++) {
+        w->bins[i][0] = (rk_bin){0, {0, 1}, 1};
     }
 }
 
 RK_INLINE void pace_by_bins(worker *w, const block *bins) {
-    int count = length_of(bins->along[RK_X]) * length_of(bins->along[RK_Y]) * length_of(bins->along[RK_Z]);
+    int count =
+        length_of(bins->along[RK_X]) * length_of(bins->along[RK_Y]) * length_of(bins->along[RK_Z]);
     set_pace(&w->next[0], count);
     set_pace(&w->next[1], count);
 }
 
 static void max_window(worker *w, const pixels *from, int width, int length, bool resumes,
                        const destination *values, const destination *indices) {
-    const block *bins = &values->bins;
-    for (int y = bins->along[RK_Y].first; y < bins->along[RK_Y].end; y++) {
-        window bin = {from, {0, 0}, w->bins[RK_Y][y - bins->along[RK_Y].first].samples, width};
-        for (int x = bins->along[RK_X].first; x < bins->along[RK_X].end; x++) {
-            bin.x = w->bins[RK_X][x - bins->along[RK_X].first].samples;
-            rk_real *best = pixel_at(&values->at, x, y, 0);
-            rk_real *where = indices != NULL ? pixel_at(&indices->at, x, y, 0) : NULL;
-            if (!resumes) {
-                window_max(&bin, length, best, where, values->mode);
-            } else if (!rk_is_empty(bin.x) && !rk_is_empty(bin.y)) {
-                resume_max(&bin, 0, length, best, where);
-            }
+    const rk_span *bins = values->bins.along;
+    bin_row row = {.from = *from,
+                   .x = w->bins[RK_X],
+                   .count = length_of(bins[RK_X]),
+                   .width = width,
+                   .length = length,
+                   .best_step = values->at.stride[RK_X],
+                   .where_step = indices != NULL ? indices->at.stride[RK_X] : 0};
+    for (int y = bins[RK_Y].first; y < bins[RK_Y].end; y++) {
+        row.y = w->bins[RK_Y][y - bins[RK_Y].first].samples;
+        row.best = pixel_at(&values->at, bins[RK_X].first, y, 0);
+        row.where = indices != NULL ? pixel_at(&indices->at, bins[RK_X].first, y, 0) : NULL;
+        if (!resumes) {
+            (indices != NULL ? max_values_and_indices : max_values)(&row, values->mode);
+        }
+        for (int i = 0; resumes && i < row.count; i++) {
+            resume_max(&row, row.x[i].samples, rk_span_of(0, length),
+                       (rk_real *)(row.best + i * row.best_step),
+                       (rk_real *)(row.where + i * row.where_step));
         }
         row_is_done(w, values, y, 0);
         if (indices != NULL) {
@@ -93,14 +107,16 @@ static void spread_max_tile(worker *w, const placed_box *box, const channel_grou
     pixels grad = read_patch(w, &patch, bins, w->tile[0], false);
     pixels index = read_patch(w, &index_patch, bins, w->tile[1], false);
     pace_by_bins(w, bins);
-int width = p->job->map_grads[box->level].size[RK_X];
+    int width = p->job->map_grads[box->level].size[RK_X];
     rk_span held = {region->along[RK_Y].first * width + region->along[RK_X].first,
                     (region->along[RK_Y].end - 1) * width + region->along[RK_X].end};
     for (int y = bins->along[RK_Y].first; y < bins->along[RK_Y].end; y++) {
         for (int x = bins->along[RK_X].first; x < bins->along[RK_X].end; x++) {
-            look_ahead(&w->next[0]);look_ahead(&w->next[1]);
-scatter_by_index(pixel_at(&grad, x, y, 0), pixel_at(&index, x, y, 0), 2 * grad.stride[RK_X], group->count,
-                             (rk_real *)sums->data, p->pitch, held);
+            look_ahead(&w->next[0]);
+            look_ahead(&w->next[1]);
+            scatter_by_index(pixel_at(&grad, x, y, 0), pixel_at(&index, x, y, 0),
+                             2 * grad.stride[RK_X], group->count, (rk_real *)sums->data, p->pitch,
+                             held);
         }
     }
 }

@@ -5,179 +5,245 @@
 
 #include "cpu/passes/samples.h"
 
+/* Each sample is listed in the maps, and to reward it, in their gradient or tangent. */
+enum { IN_MAPS, IN_OTHER };
+
 typedef struct {
     worker *w;
     const placed_box *box;
     const rk_rules *rules;
     reader from;
     int kept[RK_AXES]; /* samples to a bin in the worker's kept_taps; 0 if they did not fit */
-    /* The present bin: its number in the tile, and its samples */
+    /* The present bin: its number in the tile, its samples and their maximum */
     int number[RK_AXES];
-    rk_bin bin[RK_AXES];
-    /* What a winning sample does: takes a gradient, or else gives the value of a tangent */
-    const gradient *to;
+    const rk_bin *bin[RK_AXES];
+    rk_real *best;
+    bool has_best;
+    /* Backward: a winning sample takes the bin's gradient */
+    const block *region;
+    pixels sums;
+    const rk_real *grad;
+    /* Tangent: it gives the bin its value there */
     reader tangent;
     rk_real *tangent_bin;
 } max_walk;
 
-static void start_walk(worker *w, const placed_box *box, const channel_group *group,
-                       const block *bins, const block *reach, max_walk *walk) {
+static axis_taps compute_taps(const max_walk *walk, int where, int axis, const rk_bin *bin, int k) {
+    rk_taps taps = rk_taps_of(*walk->rules, walk->box->axis[axis], *bin, k);
+    if (where == IN_OTHER && walk->region != NULL) {
+        return taps_in_region(&walk->sums, walk->region, axis, taps);
+    }
+    return taps_in_memory(where == IN_MAPS ? &walk->from.at : &walk->tangent.at, axis, taps);
+}
+
+RK_INLINE axis_taps *kept_taps(const max_walk *walk, int where, int axis, int number) {
+    return walk->w->kept_taps +
+           ((where * RK_AXES + axis) * KEPT_SAMPLES + number * walk->kept[axis]);
+}
+
+/* Needs the walk's region and sums, or its tangent, unless the pass is ROIKIT_FORWARD. */
+static void start_walk(max_walk *walk, const channel_group *group, const block *bins,
+                       const block *reach) {
+    worker *w = walk->w;
     const rk_job *job = w->plan->job;
-    *walk = (max_walk){.w = w, .box = box, .rules = &job->rules};
-    walk->from = open_reader(w, box, group, reach);
-    block map = block_of_size(job->maps[box->level].size);
-    list_bins(w, box, bins, &map);
-pace_by_bins(w, bins);
-    for (int axis = 0; axis < RK_AXES; axis++) {
+    open_reader(w, walk->box, group, reach, &walk->from);
+    block map = block_of_size(job->maps[walk->box->level].size);
+    list_bins(w, walk->box, bins, &map);
+    pace_by_bins(w, bins);
+    for (int axis = 0; axis < job->rules.dims; axis++) {
         int count = length_of(bins->along[axis]);
-        int grid = box->axis[axis].grid;
+        int grid = walk->box->axis[axis].grid;
         walk->kept[axis] = grid <= KEPT_SAMPLES / count ? grid : 0;
         for (int i = 0; walk->kept[axis] > 0 && i < count; i++) {
-            rk_bin bin = w->bins[axis][i];
-            for (int k = bin.samples.first; k < bin.samples.end; k++) {
-                w->kept_taps[axis * KEPT_SAMPLES + i * grid + k] =
-                    rk_taps_of(job->rules, box->axis[axis], bin, k);
+            const rk_bin *bin = &w->bins[axis][i];
+            for (int k = bin->samples.first; k < bin->samples.end; k++) {
+                for (int where = IN_MAPS; where <= (job->pass != ROIKIT_FORWARD); where++) {
+                    kept_taps(walk, where, axis, i)[k] = compute_taps(walk, where, axis, bin, k);
+                }
             }
         }
     }
-}
-
-static RK_NOINLINE rk_taps compute_taps(const max_walk *walk, int axis, int k) {
-    return rk_taps_of(*walk->rules, walk->box->axis[axis], walk->bin[axis], k);
-}
-
-RK_INLINE rk_taps taps_along(const max_walk *walk, int axis, int k) {
-    int kept = walk->kept[axis];
-    return kept > 0 ? walk->w->kept_taps[axis * KEPT_SAMPLES + walk->number[axis] * kept + k]
-                    : compute_taps(walk, axis, k);
 }
 
 /* Lanes whose maximum is 0 are no longer open: a 0 that is no sample came first. */
-static void close_zeros(const max_walk *walk, const rk_real *best) {
+static void close_zeros(const max_walk *walk) {
     for (int c = 0, v = 0; c < walk->from.length; c += RK_LANES, v++) {
-        walk->w->open[v] &= (vint)(vload(best + c) != 0);
+        walk->w->open[v] &= (vint)(vload(walk->best + c) != 0);
     }
 }
 
-RK_INLINE void reward_sample(const max_walk *walk, const stencil *at, int dims, int first,
-                             int taps) {
-    const vint *won = walk->w->won;
-    if (walk->to != NULL) {
-        spread_sample(walk->to, at, dims, first, taps, won);
+RK_INLINE void reward_sample(int taps, const max_walk *walk, int first) {
+    const worker *w = walk->w;
+    ptrdiff_t *offset = w->batch[IN_OTHER].offset + first;
+    rk_real *weight = w->batch[IN_OTHER].weight + first;
+    if (walk->region != NULL) {
+        spread_sample(taps, &walk->sums, (terms){offset, weight, taps}, 0, walk->grad, w->won,
+                      walk->from.map.count);
         return;
     }
-    sample tangent = read_sample(&walk->tangent, at, dims, first, taps);
-    for (int c = 0, v = 0; c < walk->from.length; c += RK_LANES, v++) {
-        vreal value = sample_value(taps, &tangent, c, RK_LANES);
-        vstore(walk->tangent_bin + c, vselect(won[v], value, vload(walk->tangent_bin + c)));
+    rk_real *spare = w->fetched + (w->plan->maps_in_place ? 0 : BATCH_TERMS * w->plan->pitch);
+    const char *from = read_terms(w, &walk->tangent, offset, taps, spare);
+    for (ptrdiff_t v = 0; v * RK_LANES < walk->from.length; v++) {
+        vreal value;
+        rk_real *to = walk->tangent_bin + v * RK_LANES;
+        sample_vectors(1, RK_LANES, taps, from + v * RK_VECTOR_BYTES, (terms){offset, weight, taps},
+                       0, &value);
+        vstore(to, vselect(w->won[v], value, vload(to)));
     }
 }
 
-/* Takes a stencil `taps` at a time. */
-RK_INLINE void visit_stencil(const max_walk *walk, bool claims, int dims, int taps,
-                             const stencil *at, bool is_first, rk_real *best) {
-    int length = walk->from.length;
-    for (int first = 0; first < 1 << dims; first += taps) {
-        sample read = read_sample(&walk->from, at, dims, first, taps);
-        if (claims) {
-            if (claim_lanes(taps, read, length, best, walk->w->open, walk->w->won)) {
-                reward_sample(walk, at, dims, first, taps);
-            }
-        } else if (is_first && first == 0) {
-            take_sample(SET, taps, read, length, best);
-        } else {
-            take_sample(MAXIMISE, taps, read, length, best);
+RK_INLINE void take_batch_as(int taps, bool claims, max_walk *walk, int count) {
+    const worker *w = walk->w;
+    const char *from = read_terms(w, &walk->from, w->batch->offset, count, w->fetched);
+    terms list = {w->batch->offset, w->batch->weight, count};
+    if (!claims) {
+        max_samples(taps, from, list, walk->from.length, walk->has_best, walk->best);
+        walk->has_best = true;
+    }
+    for (int first = 0; claims && first < count; first += taps) {
+        held_terms held;
+        terms sample = {list.offset + first, list.weight + first, taps};
+        sample = hold_terms(taps <= FEW_TERMS ? taps : MANY_TERMS, sample, &held);
+        if (claim_lanes(taps, from, sample, 0, walk->from.length, walk->best, w->open, w->won)) {
+            reward_sample(taps, walk, first);
         }
     }
 }
 
-/* Without `claims`, `best` takes in the present bin's samples; `is_first` if it holds nothing. */
-RK_INLINE void walk_samples_as(const max_walk *walk, bool claims, int dims, int taps, bool is_first,
-                               rk_real *best) {
-    const rk_bin *bin = walk->bin;
-    const rk_axis *axis = walk->box->axis;
-    stencil at;
-    for (int kz = bin[RK_Z].samples.first; kz < bin[RK_Z].samples.end; kz++) {
-        at.along[RK_Z] = dims > 2 ? taps_along(walk, RK_Z, kz) : rk_pixel_taps(0);
-        for (int ky = bin[RK_Y].samples.first; ky < bin[RK_Y].samples.end; ky++) {
-            at.along[RK_Y] = taps_along(walk, RK_Y, ky);
-            if (claims && rk_outside_is_first(axis[RK_X], bin[RK_X], axis[RK_Y], bin[RK_Y],
-                                              bin[RK_Z], ky, kz)) {
-                close_zeros(walk, best);
-            }
-            for (int kx = bin[RK_X].samples.first; kx < bin[RK_X].samples.end; kx++) {
-                at.along[RK_X] = taps_along(walk, RK_X, kx);
-                visit_stencil(walk, claims, dims, taps, &at, is_first, best);
-                is_first = false;
-            }
-        }
-    }
-}
-
-RK_INLINE void walk_samples(const max_walk *walk, bool claims, bool is_first, rk_real *best) {
+RK_INLINE void take_batch(bool claims, max_walk *walk, int count) {
     if (walk->rules->reduce == RK_TAP_MAX) {
-        walk_samples_as(walk, claims, 2, 1, is_first, best);
+        take_batch_as(1, claims, walk, count);
     } else if (walk->rules->dims == 2) {
-        walk_samples_as(walk, claims, 2, 4, is_first, best);
+        take_batch_as(4, claims, walk, count);
     } else if (walk->rules->dims == 1) {
-        walk_samples_as(walk, claims, 1, 2, is_first, best);
+        take_batch_as(2, claims, walk, count);
     } else {
-        walk_samples_as(walk, claims, 3, 8, is_first, best);
+        take_batch_as(8, claims, walk, count);
+    }
+}
+
+static RK_NOINLINE void maximise_batch(max_walk *walk, int count) {
+    take_batch(false, walk, count);
+}
+static RK_NOINLINE void claim_batch(max_walk *walk, int count) { take_batch(true, walk, count); }
+
+/* Sample k of the present bin along an axis: in the maps and, if it `claims`, in the other. */
+RK_INLINE void find_taps(bool claims, const max_walk *walk, int axis, int k,
+                         axis_taps along[2][RK_AXES]) {
+    RK_UNROLL for (int where = IN_MAPS; where <= claims; where++) {
+        along[where][axis] = __builtin_expect(walk->kept[axis] > 0, 1)
+                                 ? kept_taps(walk, where, axis, walk->number[axis])[k]
+                                 : compute_taps(walk, where, axis, walk->bin[axis], k);
+    }
+}
+
+/* Lists a row of samples after `count` terms, and gives the new count. */
+RK_INLINE int list_row(bool claims, int dims, max_walk *walk, axis_taps along[2][RK_AXES],
+                       int count) {
+    sample_batch *batch = walk->w->batch;
+    const rk_span samples = walk->bin[RK_X]->samples;
+    for (int k = samples.first; k < samples.end; k++) {
+        if (count == BATCH_TERMS) {
+            (claims ? claim_batch : maximise_batch)(walk, count);
+            count = 0;
+        }
+        find_taps(claims, walk, RK_X, k, along);
+        RK_UNROLL for (int where = IN_MAPS; where <= claims; where++) {
+            list_sample(dims, along[where], batch[where].offset + count,
+                        batch[where].weight + count);
+        }
+        count += 1 << dims;
+    }
+    return count;
+}
+
+RK_INLINE void walk_samples_as(bool claims, int dims, max_walk *walk) {
+    const rk_bin *const *bin = walk->bin;
+    const rk_axis *axis = walk->box->axis;
+    const rk_span rows = dims > 1 ? bin[RK_Y]->samples : rk_span_of(0, 1);
+    const rk_span planes = dims > 2 ? bin[RK_Z]->samples : rk_span_of(0, 1);
+    axis_taps along[2][RK_AXES];
+    int count = 0;
+    for (int kz = planes.first; kz < planes.end; kz++) {
+        if (dims > 2) {
+            find_taps(claims, walk, RK_Z, kz, along);
+        }
+        for (int ky = rows.first; ky < rows.end; ky++) {
+            if (dims > 1) {
+                find_taps(claims, walk, RK_Y, ky, along);
+            }
+            if (claims && rk_outside_is_first(axis[RK_X], *bin[RK_X], axis[RK_Y], *bin[RK_Y],
+                                              *bin[RK_Z], ky, kz)) {
+                claim_batch(walk, count);
+                count = 0;
+                close_zeros(walk);
+            }
+            count = list_row(claims, dims, walk, along, count);
+        }
+    }
+    (claims ? claim_batch : maximise_batch)(walk, count);
+}
+
+RK_INLINE void walk_samples(bool claims, max_walk *walk) {
+    if (walk->rules->dims == 2) {
+        walk_samples_as(claims, 2, walk);
+    } else if (walk->rules->dims == 1) {
+        walk_samples_as(claims, 1, walk);
+    } else {
+        walk_samples_as(claims, 3, walk);
     }
 }
 
 /* Makes bin (x,y,z) of the tile the present one, and finds its maximum. */
 static void find_max(max_walk *walk, int x, int y, int z, rk_real *best) {
     const int number[RK_AXES] = {x, y, z};
-look_ahead(walk->w->next);
     bool has_zero = walk->rules->reduce == RK_MAX_AND_ZERO;
     RK_UNROLL for (int axis = 0; axis < RK_AXES; axis++) {
+        const rk_bin *bin = walk->bin[axis] = &walk->w->bins[axis][number[axis]];
         walk->number[axis] = number[axis];
-        walk->bin[axis] = walk->w->bins[axis][number[axis]];
-        has_zero |= rk_is_empty(walk->bin[axis].samples) ||
-                    rk_has_outside(walk->box->axis[axis], walk->bin[axis]);
+        has_zero |= rk_has_outside(walk->box->axis[axis], *bin);
     }
     if (has_zero) {
-        fill_reals(best, whole_vectors(walk->from.length), vsplat(0), OVERWRITE);
+        fill_reals(best, whole_vectors(walk->from.length), vsplat(0));
     }
-    walk_samples(walk, false, !has_zero, best);
+    walk->best = best;
+    walk->has_best = has_zero;
+    walk_samples(false, walk);
 }
 
 /* Rewards, in each channel, the first sample of the present bin that is its maximum. */
-static void reward_winners(const max_walk *walk, rk_real *best) {
+static void reward_winners(max_walk *walk) {
     for (int c = 0, v = 0; c < walk->from.length; c += RK_LANES, v++) {
         walk->w->open[v] = (vint)(vlane_numbers() + c < walk->from.map.count);
     }
     if (walk->rules->reduce == RK_MAX_AND_ZERO) {
-        close_zeros(walk, best);
+        close_zeros(walk);
     }
-    walk_samples(walk, true, false, best);
+    walk_samples(true, walk);
 }
 
-/* ROIKIT_FORWARD and ROIKIT_TANGENT. */
+/* ROIKIT_FORWARD and ROIKIT_TANGENT. The reach is not empty, so neither is any grid. */
 static void sample_max_tile(worker *w, const placed_box *box, const channel_group *group,
                             const block *reach, const destination *to) {
     const plan *p = w->plan;
     const rk_span *bins = to->bins.along;
     bool is_tangent = p->job->pass == ROIKIT_TANGENT;
-    max_walk walk;
-    start_walk(w, box, group, &to->bins, reach, &walk);
+    max_walk walk = {.w = w, .box = box, .rules = &p->job->rules};
     if (is_tangent) {
-        walk.tangent =
-            (reader){.map = map_slice(p, &p->job->map_grads[box->level], box->image, group),
-                     .fetched = w->fetched + (ptrdiff_t)MOST_TAPS * p->pitch,
-                     .pitch = p->pitch};
+        walk.tangent.map = map_slice(p, &p->job->map_grads[box->level], box->image, group);
+        read_pixel_by_pixel(&walk.tangent, w->channel_offset + p->pitch);
     }
+    start_walk(&walk, group, &to->bins, reach);
     for (int z = 0; z < length_of(bins[RK_Z]); z++) {
         for (int y = 0; y < length_of(bins[RK_Y]); y++) {
-            for (int x = 0; x < length_of(bins[RK_X]); x++) {
-                rk_real *bin = pixel_at(&to->at, bins[RK_X].first + x, bins[RK_Y].first + y,
-                                        bins[RK_Z].first + z);
-                find_max(&walk, x, y, z, is_tangent ? w->best : bin);
+            char *bin =
+                pixel_at(&to->at, bins[RK_X].first, bins[RK_Y].first + y, bins[RK_Z].first + z);
+            for (int x = 0; x < length_of(bins[RK_X]); x++, bin += to->at.stride[RK_X]) {
+                find_max(&walk, x, y, z, is_tangent ? w->best : (rk_real *)bin);
                 if (is_tangent) {
-                    walk.tangent_bin = bin;
-                    fill_reals(bin, group->length, vsplat(0), OVERWRITE);
-                    reward_winners(&walk, w->best);
+                    walk.tangent_bin = (rk_real *)bin;
+                    fill_reals(walk.tangent_bin, group->length, vsplat(0));
+                    reward_winners(&walk);
                 }
             }
             row_is_done(w, to, bins[RK_Y].first + y, bins[RK_Z].first + z);
@@ -212,17 +278,16 @@ static void spread_sample_max_tile(worker *w, const placed_box *box, const chann
     block reach = reach_of(&job->rules, box, &over);
     slice patch = patch_slice(w->plan, &job->patches, box->row, group);
     pixels grad = read_patch(w, &patch, &over, w->tile[0], false);
-    gradient to = {NULL, group->count, *region, *sums};
-    max_walk walk;
-    start_walk(w, box, group, &over, &reach, &walk);
-    walk.to = &to;
+    max_walk walk = {.w = w, .box = box, .rules = &job->rules, .region = region, .sums = *sums};
+    start_walk(&walk, group, &over, &reach);
     for (int z = 0; z < length_of(bins[RK_Z]); z++) {
         for (int y = 0; y < length_of(bins[RK_Y]); y++) {
             for (int x = 0; x < length_of(bins[RK_X]); x++) {
-                to.grad = pixel_at(&grad, bins[RK_X].first + x, bins[RK_Y].first + y,
-                                   bins[RK_Z].first + z);
+                look_ahead(w->next);
+                walk.grad = pixel_at(&grad, bins[RK_X].first + x, bins[RK_Y].first + y,
+                                     bins[RK_Z].first + z);
                 find_max(&walk, x, y, z, w->best);
-                reward_winners(&walk, w->best);
+                reward_winners(&walk);
             }
         }
     }

@@ -1,94 +1,88 @@
-/* Operators that visit their samples one by one: rotated RoIAlign and the max modes of RoIAlign. */
+/* Listing a bin's samples, a batch at a time: for rotated RoIAlign and the max modes of RoIAlign.
+ */
 #ifndef RK_CPU_PASSES_SAMPLES_H
 #define RK_CPU_PASSES_SAMPLES_H
 
 #include "cpu/passes/pooling.h"
 
-/* A sample's taps along each axis. Tap i takes the high pixel along the axes whose bit i has. */
-typedef struct {
-    rk_taps along[RK_AXES];
-} stencil;
-
-RK_INLINE int tap_pixel(const stencil *at, int tap, int axis) {
-    return tap >> axis & 1 ? at->along[axis].high : at->along[axis].low;
-}
-
-RK_INLINE rk_real tap_weight(const stencil *at, int dims, int tap) {
-    rk_real weight = 1;
-    RK_UNROLL for (int axis = 0; axis < dims; axis++) {
-        weight *= tap >> axis & 1 ? at->along[axis].high_weight : at->along[axis].low_weight;
-    }
-    return weight;
-}
-
-/* A tile's view of a map. If no one window holds its pixels, each is loaded when it is read. */
+/* A tile's view of a map. */
 typedef struct {
     slice map;
     pixels at;
-    rk_real *fetched; /* NULL if `at` has them */
-    int pitch, length;
+    /* NULL if `at` has contiguous channels. Else no window holds the tile's pixels, `at` is the
+     * caller's memory, and a batch's pixels are loaded one by one with these offsets. */
+    const ptrdiff_t *channel_offset;
+    int length;
 } reader;
 
-static reader open_reader(worker *w, const placed_box *box, const channel_group *group,
-                          const block *reach) {
+static void read_pixel_by_pixel(reader *from, ptrdiff_t *channel_offset) {
+    from->at = pixels_in_place(&from->map);
+    from->channel_offset = channel_offset;
+    for (int c = 0; c < from->map.count; c++) {
+        channel_offset[c] = element_at(&from->map, c, 0, 0, 0) - from->at.data;
+    }
+}
+
+static void open_reader(worker *w, const placed_box *box, const channel_group *group,
+                        const block *reach, reader *from) {
     const plan *p = w->plan;
-    reader from = {.map = map_slice(p, &p->job->maps[box->level], box->image, group),
-                   .fetched = w->fetched,
-                   .pitch = p->pitch,
-                   .length = p->maps_in_place ? group->count : group->length};
+    from->map = map_slice(p, &p->job->maps[box->level], box->image, group);
+    from->length = p->maps_in_place ? group->count : group->length;
+    from->channel_offset = NULL;
     windows all = first_window(p, box->level, reach);
     if (is_only_window(&all)) {
-        from.at = fetch_window(w, &from.map, box->level, reach);
-        from.fetched = NULL;
+        from->at = fetch_window(w, &from->map, box->level, reach);
+    } else {
+        read_pixel_by_pixel(from, w->channel_offset);
     }
-    return from;
 }
 
-/* Taps [first, first + taps) of a stencil. */
-RK_INLINE sample read_sample(const reader *from, const stencil *at, int dims, int first, int taps) {
-    sample read;
-    RK_UNROLL for (int i = 0; i < taps; i++) {
-        int x = tap_pixel(at, first + i, RK_X);
-        int y = tap_pixel(at, first + i, RK_Y);
-        int z = tap_pixel(at, first + i, RK_Z);
-        read.weight[i] = tap_weight(at, dims, first + i);
-        if (__builtin_expect(from->fetched == NULL, 1)) {
-            read.pixel[i] = (rk_real *)(from->at.data + pixel_offset(&from->at, RK_X, x) +
-                                        pixel_offset(&from->at, RK_Y, y) +
-                                        (dims > 2 ? pixel_offset(&from->at, RK_Z, z) : 0));
-        } else {
-            read.pixel[i] = from->fetched + (ptrdiff_t)i * from->pitch;
-            load_pixel(&from->map, x, y, z, read.pixel[i]);
-        }
+/* Makes the pixels of some terms readable: gives what their offsets, which it may change, now
+ * count from. `spare` is room for as many pixels. */
+RK_INLINE const char *read_terms(const worker *w, const reader *from, ptrdiff_t *offset, int count,
+                                 rk_real *spare) {
+    if (__builtin_expect(from->channel_offset == NULL, 1)) {
+        return from->at.data;
     }
-    return read;
+    for (ptrdiff_t i = 0; i < count; i++) {
+        load_pixel(&from->map, from->at.data + offset[i], from->channel_offset,
+                   spare + i * w->plan->pitch);
+        offset[i] = i * pixel_bytes(w->plan);
+    }
+    return (const char *)spare;
 }
 
-/* A bin's gradient, and the region that takes it. */
-typedef struct {
-    const rk_real *grad;
-    int length;
-    block region;
-    pixels sums;
-} gradient;
+RK_INLINE axis_taps taps_in_memory(const pixels *at, int axis, rk_taps taps) {
+    return (axis_taps){{pixel_offset(at, axis, taps.low), pixel_offset(at, axis, taps.high)},
+                       {taps.low_weight, taps.high_weight}};
+}
 
-/* Taps outside the region, and those of weight 0, go to a spare pixel. */
-RK_INLINE void spread_sample(const gradient *to, const stencil *at, int dims, int first, int taps,
-                             const vint *mask) {
-    sample write;
-    RK_UNROLL for (int i = 0; i < taps; i++) {
-        write.weight[i] = tap_weight(at, dims, first + i);
-        bool counts = write.weight[i] != 0;
-        ptrdiff_t offset = 0;
+/* The same in the sums of a region. Taps that add nothing there get an offset that stays negative
+ * whatever the other axes add. */
+RK_INLINE axis_taps taps_in_region(const pixels *sums, const block *region, int axis,
+                                   rk_taps taps) {
+    const ptrdiff_t nowhere = -2 * (ptrdiff_t)SLAB_BYTES;
+    axis_taps found = taps_in_memory(sums, axis, taps);
+    rk_span span = region->along[axis];
+    found.offset[0] = rk_holds(span, taps.low) & (taps.low_weight != 0) ? found.offset[0] : nowhere;
+    found.offset[1] =
+        rk_holds(span, taps.high) & (taps.high_weight != 0) ? found.offset[1] : nowhere;
+    return found;
+}
+
+/* Term i of a sample takes the high tap along the axes whose bit i has. */
+RK_INLINE void list_sample(int dims, const axis_taps along[RK_AXES], ptrdiff_t *offset,
+                           rk_real *weight) {
+    RK_UNROLL for (int i = 0; i < 1 << dims; i++) {
+        ptrdiff_t sum = 0;
+        rk_real product = 1;
         RK_UNROLL for (int axis = 0; axis < dims; axis++) {
-            rk_span span = to->region.along[axis];
-            int pixel = tap_pixel(at, first + i, axis) - span.first;
-            counts &= (unsigned)pixel < (unsigned)length_of(span);
-            offset += pixel * to->sums.stride[axis];
+            sum += along[axis].offset[i >> axis & 1];
+            product *= along[axis].weight[i >> axis & 1];
         }
-        write.pixel[i] = (rk_real *)(to->sums.data + (counts ? offset : to->sums.plane_stride));
+        offset[i] = sum;
+        weight[i] = product;
     }
-    spread(taps, write, to->grad, mask, to->length);
 }
 
 #endif

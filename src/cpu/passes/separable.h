@@ -132,7 +132,8 @@ RK_INLINE void make_recipe(worker *w, const table *x, const pixels *from, int le
         list_lanes(w, x, recipe);
         return;
     }
-    if (pixel_bytes(p) >= WIDE_PIXEL_BYTES) {
+    bool fits_in_cache = to->mode == ACCUMULATE && recipe->columns * pixel_bytes(p) <= 16 << 10;
+    if (pixel_bytes(p) >= WIDE_PIXEL_BYTES && !fits_in_cache) {
         take_turns(w, x, recipe);
     }
     list_terms(w, x, recipe);
@@ -163,13 +164,13 @@ static void apply_tables(worker *w, const table t[RK_AXES], const pixels *from, 
     const char *first_column = from->data + pixel_offset(from, RK_X, recipe.first_source);
     bool is_volume = w->plan->job->rules.dims == 3;
     int planes = w->plan->planes;
- set_pace(w->next, length_of(y.results) * length_of(t[RK_Z].results));
+    set_pace(w->next, length_of(y.results) * length_of(t[RK_Z].results));
     for (int z = t[RK_Z].results.first; z < t[RK_Z].results.end; z++) {
         char *row = pixel_at(&to->at, t[RK_X].results.first, y.results.first, z);
         for (int j = 0; j < length_of(y.results); j++, row += to->at.stride[RK_Y]) {
             terms rows = {offset + y.first[j], y.weight + y.first[j], y.first[j + 1] - y.first[j]};
             look_ahead(w->next);
-if (is_volume) {
+            if (is_volume) {
                 rows = rows_in_planes(w, &t[RK_Z], z - t[RK_Z].results.first, from, rows);
             }
             if (rows.count == 0 && recipe.mode == ACCUMULATE) {

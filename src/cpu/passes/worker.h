@@ -34,17 +34,28 @@ typedef struct {
     slice held;
 } slab;
 
-enum { KEPT_SAMPLES = 1024 };
+/* A sample's low and high tap along one axis, as bytes. */
+typedef struct {
+    ptrdiff_t offset[2];
+    rk_real weight[2];
+} axis_taps;
+
+enum { KEPT_SAMPLES = 256, BATCH_TERMS = 64 };
+
+typedef struct {
+    ptrdiff_t offset[BATCH_TERMS];
+    rk_real weight[BATCH_TERMS];
+} sample_batch;
 
 typedef struct {
     const plan *plan;
     const box_list *boxes;
     slab slab;
-    rk_real *region;  /* backward: the sums of a part of the gradient */
-    rk_real *tile[2]; /* patch values; and indices, or a second set of values */
-    char *staging;    /* NULL unless the plan streams */
+    rk_real *region;   /* backward: the sums of a part of the gradient */
+    rk_real *tile[2];  /* patch values; and indices, or a second set of values */
+    char *staging;     /* NULL unless the plan streams */
     lookahead next[2]; /* values and indices */
-/* The weighted sum */
+                       /* The weighted sum */
     table tables[RK_AXES], transposed[RK_AXES];
     rk_real *zeros, *slots;
     ptrdiff_t *column_offset, *row_offset, *volume_offset;
@@ -54,8 +65,11 @@ typedef struct {
     lane_taps *lanes;
     /* The other families */
     rk_bin *bins[RK_AXES];
-    rk_taps *kept_taps;
-    rk_real *fetched; /* two samples' pixels, where no slab holds them */
+    /* Two of each: for the maps, and for their gradient or tangent */
+    axis_taps *kept_taps;
+    sample_batch *batch;
+    ptrdiff_t *channel_offset;
+    rk_real *fetched; /* the pixels of a batch and of one more sample, where no slab holds them */
     rk_real *best;
     vint *open, *won;
 } worker;
@@ -102,9 +116,11 @@ static void carve_bins(const plan *p, arena *from, worker *w) {
     }
     if (p->family == SAMPLE_LIST) {
         size_t bytes = (size_t)pixel_bytes(p);
-        w->kept_taps = take(from, (uint64_t)RK_AXES * KEPT_SAMPLES, sizeof(rk_taps));
-        w->fetched = take(from, (uint64_t)2 * MOST_TAPS, bytes);
-        w->best = take(from, 2, bytes);
+        w->kept_taps = take(from, (uint64_t)2 * RK_AXES * KEPT_SAMPLES, sizeof(axis_taps));
+        w->batch = take(from, 2, sizeof(sample_batch));
+        w->channel_offset = take(from, (uint64_t)2 * p->pitch, sizeof(ptrdiff_t));
+        w->fetched = take(from, MOST_TAPS + (p->maps_in_place ? 0 : BATCH_TERMS), bytes);
+        w->best = take(from, 1, bytes);
         w->open = take(from, 1, bytes);
         w->won = take(from, 1, bytes);
     }

@@ -10,7 +10,13 @@
 
 #include "geometry/real.h"
 
+/* For loops whose length is a constant once inlined. Given a count, Clang unrolls before that. */
+#if defined(__clang__)
+#pragma clang diagnostic ignored "-Wpass-failed"
+#define RK_UNROLL _Pragma("clang loop unroll(full)")
+#else
 #define RK_UNROLL _Pragma("GCC unroll 16")
+#endif
 
 /* An integer as wide as rk_real. */
 #if defined(RK_FLOAT64)
