@@ -115,7 +115,7 @@ builds := asan tsan avx512 aarch64 armv7 embedded
 
 # Instrumenting every inlined copy of a kernel would take minutes for each instruction set.
 sanitize = -DCMAKE_C_COMPILER=clang -DCMAKE_BUILD_TYPE=Debug \
-    -DCMAKE_C_FLAGS_DEBUG="-O1 -gline-tables-only -Dalways_inline=unused" \
+    -DCMAKE_C_FLAGS_DEBUG="-O1 -gline-tables-only -Dalways_inline=unused -Wno-pass-failed" \
     -DCMAKE_C_FLAGS="$(addprefix -fsanitize=,$(1)) -fno-sanitize-recover=all $(2)"
 options_asan := -DROIKIT_SIMDE=ON $(call sanitize,address undefined)
 options_fuzz := -DROIKIT_SIMDE=ON \

@@ -55,7 +55,7 @@ static void stays_under_the_bound(void) {
             roikit_status status = roikit_workspace_size(problem.pass, &problem.params.op,
                                                          &made->operands, &context, &bytes);
             /* Some of these would not fit in the address space. */
-            CHECK_THAT(status.code == ROIKIT_OK || bound > fmin(1e15, PTRDIFF_MAX), "%s",
+            CHECK_THAT(status.code == ROIKIT_OK || bound > fmin(1e15, (double)PTRDIFF_MAX), "%s",
                        status.message);
             CHECK_THAT((double)bytes < bound, "round %d asks for %zu bytes, past %.0f", round,
                        bytes, bound);
