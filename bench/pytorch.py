@@ -42,13 +42,24 @@ def session(device: str, options: Options) -> Iterator[str]:
         torch.set_num_threads(threads)
 
 
-def race(runs: dict[str, Run], device: str, turns: int, repeats: int = 1) -> dict[str, float]:
-    """Wall time from an idle device to an idle device."""
+def race(
+    runs: dict[str, Run], device: str, turns: int, repeats: int = 1, *, warm: bool = True
+) -> dict[str, float]:
+    """Wall time from an idle device to an idle device.
+
+    With `warm`, a turn starts with an untimed call. A virtual machine takes back memory that has
+    been free for a second or two, which would slow whoever follows the slowest contestant.
+    """
     wait = torch.cuda.synchronize if device == "cuda" else lambda: None
+    previous = None
 
     def timed(column: str) -> float:
+        nonlocal previous
         switch(column)
         run = runs[column]
+        if warm and column != previous:
+            run()
+        previous = column
         wait()
         start = time.perf_counter()
         for _ in range(repeats):
@@ -192,7 +203,7 @@ def mask_r_cnn(device: str, machine: str, options: Options) -> Table:
     for row, run in (("inference", infer), ("training step", step)):
         if options.wants(row):
             check(row, {STOCK: run, ENABLED: run}, tolerance=0.02)
-            table.rows[row] = race({STOCK: run, ENABLED: run}, device, options.turns)
+            table.rows[row] = race({STOCK: run, ENABLED: run}, device, options.turns, warm=False)
     return table
 
 
