@@ -24,6 +24,8 @@ enum {
 typedef struct {
     const char *name;
     int has;
+    roikit_edges edges; /* RoIPool */
+    roikit_pyramid pyramid;
     /* RoIAlign */
     roikit_alignment alignment; /* ROIKIT_DEFAULT_ALIGNMENT: the caller has to choose */
     int ratio;
@@ -31,15 +33,9 @@ typedef struct {
     roikit_border border;
     roikit_spacing spacing;
     bool flattens_inverted; /* the least side is 0, aligned or not */
-    bool degrees;
-    /* RoIPool */
-    roikit_edges edges;
-    bool round_half_up;
-    bool ends_at_minus_one;
-    /* Pyramids */
-    roikit_pyramid pyramid;
-    bool own_extractor; /* the one pyramid operator: always grows boxes, and divides to place
-                           samples */
+    bool own_extractor;     /* the one pyramid operator: always grows boxes, and divides to place
+                               samples */
+    bool degrees, round_half_up, ends_at_minus_one;
 } convention_row;
 
 // clang-format off

@@ -7,17 +7,29 @@
 
 enum { MOST_TAPS = 8 };
 
-RK_INLINE void sample_vectors(int vectors, int lanes, int taps, const char *from, terms list,
+/* What the offsets of terms count from. */
+typedef struct {
+    const char *data;
+    roikit_dtype dtype;
+    quantization quant;
+} elements;
+
+RK_INLINE elements from_channel(elements from, ptrdiff_t c) {
+    from.data += c * rk_dtype_size(from.dtype);
+    return from;
+}
+
+RK_INLINE void sample_vectors(int vectors, int lanes, int taps, elements from, terms list,
                               int first, vreal *value) {
     RK_UNROLL for (int i = 0; i < taps; i++) {
-        add_term(i == 0, vectors, lanes, RK_REAL_DTYPE, from + list.offset[first + i],
-                 list.weight[first + i], value, (quantization){0});
+        add_term(i == 0, vectors, lanes, from.dtype, from.data + list.offset[first + i],
+                 list.weight[first + i], value, from.quant);
     }
 }
 
 /* As with windows, the quick way is wrong only for a lane that ends at -infinity, or began as NaN.
  */
-RK_INLINE bool max_of_samples(bool is_careful, int vectors, int lanes, int taps, const char *from,
+RK_INLINE bool max_of_samples(bool is_careful, int vectors, int lanes, int taps, elements from,
                               terms list, bool resumes, rk_real *best) {
     vreal most[4];
     RK_UNROLL for (ptrdiff_t v = 0; v < vectors; v++) {
@@ -41,10 +53,10 @@ RK_INLINE bool max_of_samples(bool is_careful, int vectors, int lanes, int taps,
 }
 
 /* Sets `best` to the largest sample, or carries it on if it `resumes`. */
-RK_INLINE void max_samples(int taps, const char *from, terms list, int length, bool resumes,
+RK_INLINE void max_samples(int taps, elements from, terms list, int length, bool resumes,
                            rk_real *best) {
     for (ptrdiff_t c = 0; c < length;) {
-        const char *channel = from + c * (ptrdiff_t)sizeof(rk_real);
+        elements channel = from_channel(from, c);
         int left = length - (int)c;
         if (left >= 4 * RK_LANES &&
             max_of_samples(false, 4, RK_LANES, taps, channel, list, resumes, best + c)) {
@@ -56,7 +68,7 @@ RK_INLINE void max_samples(int taps, const char *from, terms list, int length, b
     }
 }
 
-RK_INLINE vint claim_vector(int lanes, int taps, const char *from, terms list, int first,
+RK_INLINE vint claim_vector(int lanes, int taps, elements from, terms list, int first,
                             const rk_real *best, vint *open, vint *won) {
     vreal value;
     sample_vectors(1, lanes, taps, from, list, first, &value);
@@ -67,11 +79,11 @@ RK_INLINE vint claim_vector(int lanes, int taps, const char *from, terms list, i
 
 /* Sets `won` in the lanes that are still `open` and whose maximum is the sample at term `first`,
  * and closes them. Says whether there were any. */
-RK_INLINE bool claim_lanes(int taps, const char *from, terms list, int first, int length,
+RK_INLINE bool claim_lanes(int taps, elements from, terms list, int first, int length,
                            const rk_real *best, vint *open, vint *won) {
     vint any = {0};
     int c = 0;
-    for (; c + RK_LANES <= length; c += RK_LANES, from += RK_VECTOR_BYTES) {
+    for (; c + RK_LANES <= length; c += RK_LANES, from = from_channel(from, RK_LANES)) {
         any |= claim_vector(RK_LANES, taps, from, list, first, best + c, open++, won++);
     }
     if (c < length) {

@@ -108,15 +108,17 @@ RK_INLINE void sum_terms(int few, roikit_dtype dtype, write_mode mode, const cha
 
 /* One tap of each lane of a vector of results, where a pixel is narrower than a vector. */
 typedef struct {
-    vint index;
-    vreal weight; /* 0 in a lane that has run out of taps */
+    vint index, is_tap;
+    vreal weight;
 } lane_taps;
 
 typedef struct {
-    int taps;     /* how many lane_taps */
-    int base;     /* the indices count from this element of the columns */
-    bool is_near; /* they are below RK_PICK_WINDOW */
+    int taps; /* how many lane_taps */
+    int base; /* the indices count from this element of the columns */
 } lane_group;
+
+/* What the indices of lane_taps stay below: RK_LANES, RK_PICK_WINDOW, or nothing. */
+typedef enum { FROM_VECTOR, FROM_WINDOW, FROM_ANYWHERE } lane_access;
 
 /* How every row of a tile is made from its source rows, along x. */
 typedef struct {
@@ -144,6 +146,7 @@ typedef struct {
     /* The second pass where pixels are narrow, else NULL. */
     const lane_group *groups;
     const lane_taps *lanes;
+    lane_access access;
 } row_recipe;
 
 RK_INLINE void blend_run_of(int few, roikit_dtype dtype, const row_recipe *recipe, const char *from,
@@ -228,43 +231,64 @@ static RK_NOINLINE void blend_columns(const row_recipe *recipe, char *to, int fi
     RK_FOR_MODE(recipe->mode, blend_columns_as, recipe, to, first, end);
 }
 
-/* A lane without a tap has to add 0 even if it picked a NaN. */
-RK_INLINE vreal add_lane_taps(vreal sum, vreal picked, const lane_taps *taps) {
-    return vfma(taps->weight, masked((vint)(taps->weight != 0), picked), sum);
+RK_INLINE vreal add_lane_taps(lane_access access, const rk_real *from, const lane_taps *taps,
+                              vreal sum) {
+    vreal picked;
+    if (access == FROM_VECTOR) {
+        picked = vpermute(from, taps->index);
+    } else if (access == FROM_WINDOW) {
+        picked = vpick(from, taps->index);
+    } else {
+        picked = vgather(from, taps->index);
+    }
+    /* A lane without a tap has to add 0 even if it picked a NaN. */
+    return vfma(taps->weight, (vreal)((vint)picked & taps->is_tap), sum);
 }
 
-RK_INLINE const lane_taps *blend_lane_group(write_mode mode, const rk_real *slots, lane_group group,
+RK_INLINE const lane_taps *blend_lane_group(int few, lane_access access, write_mode mode,
+                                            const rk_real *slots, const lane_group *group,
                                             const lane_taps *taps, rk_real *to, int lanes) {
-    const rk_real *from = slots + group.base;
-    const lane_taps *end = taps + group.taps;
+    const rk_real *from = slots + group->base;
     vreal sum = mode == ACCUMULATE ? load_reals(to, lanes) : vsplat(0);
-    if (RK_PICK_WINDOW > 0 && group.is_near && group.taps == 2) {
-        sum = add_lane_taps(sum, vpick(from, taps[0].index), taps);
-        sum = add_lane_taps(sum, vpick(from, taps[1].index), taps + 1);
-    } else if (RK_PICK_WINDOW > 0 && group.is_near) {
-        for (; taps < end; taps++) {
-            sum = add_lane_taps(sum, vpick(from, taps->index), taps);
-        }
-    } else {
-        for (; taps < end; taps++) {
-            sum = add_lane_taps(sum, vgather(from, taps->index), taps);
-        }
+    RK_UNROLL for (int i = 0; i < few; i++) { sum = add_lane_taps(access, from, taps++, sum); }
+    for (int i = few == MANY_TERMS ? group->taps : 0; i > 0; i--) {
+        sum = add_lane_taps(access, from, taps++, sum);
     }
     write_lanes(mode, to, sum, lanes);
-    return end;
+    return taps;
 }
 
 /* Narrow pixels: the vectors run along the row. */
-RK_INLINE void blend_lanes_as(write_mode mode, const row_recipe *recipe, rk_real *to) {
+RK_INLINE void blend_lanes_of(int few, lane_access access, write_mode mode,
+                              const row_recipe *recipe, rk_real *to) {
     const rk_real *slots = recipe->slots;
     const lane_group *group = recipe->groups;
     const lane_taps *taps = recipe->lanes;
     int left = recipe->results * recipe->length;
     for (; left >= RK_LANES; left -= RK_LANES, to += RK_LANES) {
-        taps = blend_lane_group(mode, slots, *group++, taps, to, RK_LANES);
+        taps = blend_lane_group(few, access, mode, slots, group++, taps, to, RK_LANES);
     }
     if (left > 0) {
-        blend_lane_group(mode, slots, *group, taps, to, left);
+        blend_lane_group(few, access, mode, slots, group, taps, to, left);
+    }
+}
+
+RK_INLINE void blend_lanes_from(lane_access access, write_mode mode, const row_recipe *recipe,
+                                rk_real *to) {
+    if (recipe->few == 2) {
+        blend_lanes_of(2, access, mode, recipe, to);
+    } else {
+        blend_lanes_of(MANY_TERMS, access, mode, recipe, to);
+    }
+}
+
+RK_INLINE void blend_lanes_as(write_mode mode, const row_recipe *recipe, rk_real *to) {
+    if (RK_PICK_WINDOW > 0 && recipe->access == FROM_VECTOR) {
+        blend_lanes_from(FROM_VECTOR, mode, recipe, to);
+    } else if (RK_PICK_WINDOW > 0 && recipe->access == FROM_WINDOW) {
+        blend_lanes_from(FROM_WINDOW, mode, recipe, to);
+    } else {
+        blend_lanes_from(FROM_ANYWHERE, mode, recipe, to);
     }
 }
 

@@ -8,6 +8,7 @@
 /* A row of bins. An index is y * width + x; a width of 0 keeps unwanted ones from overflowing. */
 typedef struct {
     pixels from;
+    quantization quant;
     rk_span y;
     const rk_bin *x;
     int count, width, length;
@@ -22,16 +23,17 @@ RK_INLINE vint beats(vreal value, vreal best) {
 
 /* Carries on the maxima of some channels of a bin, by the full rules. One that has seen nothing
  * has an index of -1. */
-static RK_NOINLINE void resume_max(const bin_row *row, rk_span columns, rk_span channels,
-                                   rk_real *best, rk_real *where) {
+RK_INLINE void resume_max_as(roikit_dtype dtype, const bin_row *row, rk_span columns,
+                             rk_span channels, rk_real *best, rk_real *where) {
     for (int c = 0; c < length_of(channels); c += RK_LANES) {
         int lanes = rk_min(RK_LANES, length_of(channels) - c);
         vreal value = load_reals(best + c, lanes);
         vint index = (vint)load_reals(where + c, lanes);
         for (int y = row->y.first; y < row->y.end; y++) {
             for (int x = columns.first; x < columns.end; x++) {
-                const rk_real *from = pixel_at(&row->from, x, y, 0);
-                vreal pixel = load_reals(from + channels.first + c, lanes);
+                const char *from = pixel_at(&row->from, x, y, 0);
+                from += (ptrdiff_t)(channels.first + c) * rk_dtype_size(dtype);
+                vreal pixel = load_lanes(dtype, from, lanes, row->quant);
                 vint wins = beats(pixel, value) | (vint)(index < 0);
                 value = vselect(wins, pixel, value);
                 index = select_int(wins, vsplat_int(y * row->width + x), index);
@@ -40,6 +42,11 @@ static RK_NOINLINE void resume_max(const bin_row *row, rk_span columns, rk_span 
         store_reals(best + c, value, lanes);
         store_reals(where + c, (vreal)index, lanes);
     }
+}
+
+static RK_NOINLINE void resume_max(const bin_row *row, rk_span columns, rk_span channels,
+                                   rk_real *best, rk_real *where) {
+    RK_FOR_DTYPE(row->from.dtype, resume_max_as, row, columns, channels, best, where);
 }
 
 static RK_NOINLINE void careful_max(const bin_row *row, rk_span columns, rk_span channels,
@@ -60,6 +67,8 @@ typedef struct {
     ptrdiff_t x_step, y_step;
     int rows, rows_to_wrap;
     ptrdiff_t wrap_step;
+    roikit_dtype dtype;
+    quantization quant;
 } row_walk;
 
 /* The quick way starts from -infinity, and is right unless some lane ends there too, as those of
@@ -73,13 +82,14 @@ RK_INLINE void max_vectors(int vectors, int lanes, bool has_index, write_mode mo
         value[v] = vsplat(-INFINITY);
         index[v] = (vint){0};
     }
-    const char *left = walk.first + x.first * walk.x_step + c * (ptrdiff_t)sizeof(rk_real);
+    const char *left = walk.first + x.first * walk.x_step + c * rk_dtype_size(walk.dtype);
     for (int y = 0; y < walk.rows; y++) {
         vint here = vsplat_int(has_index ? (row->y.first + y) * row->width + x.first : 0);
         const char *from = left;
         for (int i = x.first; i < x.end; i++, here += 1, from += walk.x_step) {
             RK_UNROLL for (ptrdiff_t v = 0; v < vectors; v++) {
-                vreal pixel = load_reals((const rk_real *)from + v * RK_LANES, lanes);
+                vreal pixel = load_lanes(
+                    walk.dtype, from + v * RK_LANES * rk_dtype_size(walk.dtype), lanes, walk.quant);
                 if (has_index) {
                     index[v] = select_int((vint)(pixel > value[v]), here, index[v]);
                 }
@@ -105,7 +115,8 @@ RK_INLINE void max_vectors(int vectors, int lanes, bool has_index, write_mode mo
     }
 }
 
-RK_INLINE void max_bins(write_mode mode, bool has_index, ptrdiff_t length, const bin_row *row) {
+RK_INLINE void max_bins(roikit_dtype dtype, write_mode mode, bool has_index, ptrdiff_t length,
+                        const bin_row *row) {
     const ptrdiff_t lanes = RK_LANES;
     const pixels *from = &row->from;
     int slot = row->y.first - from->origin[RK_Y];
@@ -114,7 +125,9 @@ RK_INLINE void max_bins(write_mode mode, bool has_index, ptrdiff_t length, const
                      from->stride[RK_Y],
                      length_of(row->y),
                      from->wrap[RK_Y] - slot,
-                     0};
+                     0,
+                     dtype,
+                     row->quant};
     walk.wrap_step =
         walk.rows_to_wrap < walk.rows ? (1 - from->wrap[RK_Y]) * walk.y_step : walk.y_step;
     char *best = row->best;
@@ -143,21 +156,22 @@ RK_INLINE void max_bins(write_mode mode, bool has_index, ptrdiff_t length, const
     }
 }
 
+/* Other types are seldom written in place, so they go without the streaming form. */
 static RK_NOINLINE void max_values(const bin_row *row, write_mode mode) {
-    if (mode == STREAM) {
-        max_bins(STREAM, false, row->length, row);
-    } else if (row->length == 2 * USUAL_GROUP) {
-        max_bins(OVERWRITE, false, (ptrdiff_t)2 * USUAL_GROUP, row);
+    if (row->from.dtype == RK_REAL_DTYPE && mode == STREAM) {
+        max_bins(RK_REAL_DTYPE, STREAM, false, row->length, row);
+    } else if (row->from.dtype == RK_REAL_DTYPE && row->length == 2 * USUAL_GROUP) {
+        max_bins(RK_REAL_DTYPE, OVERWRITE, false, (ptrdiff_t)2 * USUAL_GROUP, row);
     } else {
-        max_bins(OVERWRITE, false, row->length, row);
+        RK_FOR_DTYPE(row->from.dtype, max_bins, OVERWRITE, false, row->length, row);
     }
 }
 
 static RK_NOINLINE void max_values_and_indices(const bin_row *row, write_mode mode) {
-    if (mode == STREAM) {
-        max_bins(STREAM, true, row->length, row);
+    if (row->from.dtype == RK_REAL_DTYPE && mode == STREAM) {
+        max_bins(RK_REAL_DTYPE, STREAM, true, row->length, row);
     } else {
-        max_bins(OVERWRITE, true, row->length, row);
+        RK_FOR_DTYPE(row->from.dtype, max_bins, OVERWRITE, true, row->length, row);
     }
 }
 

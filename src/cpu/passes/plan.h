@@ -25,7 +25,7 @@ enum {
 
 enum {
 
-    STREAMED_BYTES = 12 << 20 /* an output that would push its own input out of the cache */
+    STREAMED_BYTES = 8 << 20 /* an output that would push its own input out of the cache */
 };
 
 typedef enum { WEIGHTED_SUM, WINDOW_MAX, SAMPLE_LIST } kernel_family;
@@ -70,7 +70,7 @@ RK_INLINE bool has_contiguous_channels(const rk_view *view) {
     return view->block == 1 && (view->block_stride == 1 || view->channels == 1);
 }
 
-/* Kernels other than the weighted sum take rk_real alone. */
+/* Whether a kernel can work on the view itself; only on rk_real, unless it `converts`. */
 RK_INLINE bool can_read_in_place(const plan *p, const rk_view *view, bool converts) {
     return (p->is_narrow || has_contiguous_channels(view)) &&
            (converts || rk_dtype_size(view->dtype) == sizeof(rk_real));
@@ -100,9 +100,7 @@ static int slab_group(const plan *p, int bytes) {
     int64_t wanted = (int64_t)rk_min(map->size[RK_X], MOST_SLAB_COLUMNS) * p->set_size *
                      rk_min(map->size[RK_Y], 56 + 44 * (p->job->levels == 1)) *
                      rk_min(map->size[RK_Z], 16);
-    /* Transposes like narrow groups; a mere change of type likes whole pixels. */
-    int group =
-        has_contiguous_channels(map) && has_contiguous_channels(&p->job->patches) ? 256 : 64;
+    int group = 64;
     while (group > 16 && wanted * group * (int64_t)sizeof(rk_real) > bytes) {
         group /= 2;
     }
@@ -240,7 +238,7 @@ static void make_plan(const rk_job *job, int threads, plan *p) {
     p->is_narrow = is_narrow(p);
     p->maps_in_place = job->reads_maps && !job->rules.position_sensitive;
     for (int level = 0; level < job->levels; level++) {
-        p->maps_in_place &= can_read_in_place(p, &job->maps[level], p->family == WEIGHTED_SUM);
+        p->maps_in_place &= can_read_in_place(p, &job->maps[level], true);
     }
     p->streams = is_worth_streaming(job);
     bool is_backward = job->pass == ROIKIT_BACKWARD;
@@ -289,7 +287,8 @@ typedef struct {
 } channel_group;
 
 RK_INLINE channel_group nth_group(const plan *p, int64_t index) {
-    channel_group group = {index / p->groups, (int)(index % p->groups) * p->group, 0, 0};
+    int64_t bin_set = index < p->groups ? 0 : index / p->groups;
+    channel_group group = {bin_set, (int)(index - bin_set * p->groups) * p->group, 0, 0};
     group.count = rk_min(p->group, p->job->patches.channels - group.first);
     group.length = p->is_narrow ? p->pitch : whole_vectors(group.count);
     return group;

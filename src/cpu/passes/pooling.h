@@ -33,6 +33,7 @@ static void max_window(worker *w, const pixels *from, int width, int length, boo
                        const destination *values, const destination *indices) {
     const rk_span *bins = values->bins.along;
     bin_row row = {.from = *from,
+                   .quant = w->plan->quant,
                    .x = w->bins[RK_X],
                    .count = length_of(bins[RK_X]),
                    .width = width,

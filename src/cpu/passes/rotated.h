@@ -18,17 +18,22 @@ typedef struct {
     const rk_real *grad;
 } rotated_walk;
 
+RK_INLINE void sum_batch_as(roikit_dtype dtype, const rotated_walk *walk, elements from,
+                            terms list) {
+    if (walk->is_unset) {
+        sum_terms(MANY_TERMS, dtype, OVERWRITE, from.data, list, walk->sum, walk->length,
+                  from.quant);
+    } else {
+        sum_terms(MANY_TERMS, dtype, ACCUMULATE, from.data, list, walk->sum, walk->length,
+                  from.quant);
+    }
+}
+
 static RK_NOINLINE void sum_batch(rotated_walk *walk, int count) {
     sample_batch *batch = walk->w->batch;
-    const char *from = read_terms(walk->w, &walk->from, batch->offset, count, walk->w->fetched);
+    elements from = read_terms(walk->w, &walk->from, batch->offset, count, walk->w->fetched);
     terms list = {batch->offset, batch->weight, count};
-    if (walk->is_unset) {
-        sum_terms(MANY_TERMS, RK_REAL_DTYPE, OVERWRITE, from, list, walk->sum, walk->length,
-                  (quantization){0});
-    } else {
-        sum_terms(MANY_TERMS, RK_REAL_DTYPE, ACCUMULATE, from, list, walk->sum, walk->length,
-                  (quantization){0});
-    }
+    RK_FOR_DTYPE(from.dtype, sum_batch_as, walk, from, list);
     walk->is_unset = false;
 }
 

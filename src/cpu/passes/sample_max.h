@@ -72,7 +72,7 @@ static void close_zeros(const max_walk *walk) {
     }
 }
 
-RK_INLINE void reward_sample(int taps, const max_walk *walk, int first) {
+RK_INLINE void reward_sample_of(int taps, const max_walk *walk, int first) {
     const worker *w = walk->w;
     ptrdiff_t *offset = w->batch[IN_OTHER].offset + first;
     rk_real *weight = w->batch[IN_OTHER].weight + first;
@@ -82,19 +82,30 @@ RK_INLINE void reward_sample(int taps, const max_walk *walk, int first) {
         return;
     }
     rk_real *spare = w->fetched + (w->plan->maps_in_place ? 0 : BATCH_TERMS * w->plan->pitch);
-    const char *from = read_terms(w, &walk->tangent, offset, taps, spare);
+    elements from = {read_terms(w, &walk->tangent, offset, taps, spare).data, RK_REAL_DTYPE, {0}};
     for (ptrdiff_t v = 0; v * RK_LANES < walk->from.length; v++) {
         vreal value;
         rk_real *to = walk->tangent_bin + v * RK_LANES;
-        sample_vectors(1, RK_LANES, taps, from + v * RK_VECTOR_BYTES, (terms){offset, weight, taps},
-                       0, &value);
+        sample_vectors(1, RK_LANES, taps, from_channel(from, v * RK_LANES),
+                       (terms){offset, weight, taps}, 0, &value);
         vstore(to, vselect(w->won[v], value, vload(to)));
     }
 }
 
-RK_INLINE void take_batch_as(int taps, bool claims, max_walk *walk, int count) {
+static RK_NOINLINE void reward_sample(const max_walk *walk, int first, int taps) {
+    if (taps == 4) {
+        reward_sample_of(4, walk, first);
+    } else if (taps == 1) {
+        reward_sample_of(1, walk, first);
+    } else if (taps == 2) {
+        reward_sample_of(2, walk, first);
+    } else {
+        reward_sample_of(8, walk, first);
+    }
+}
+
+RK_INLINE void take_batch_of(int taps, bool claims, max_walk *walk, elements from, int count) {
     const worker *w = walk->w;
-    const char *from = read_terms(w, &walk->from, w->batch->offset, count, w->fetched);
     terms list = {w->batch->offset, w->batch->weight, count};
     if (!claims) {
         max_samples(taps, from, list, walk->from.length, walk->has_best, walk->best);
@@ -105,21 +116,32 @@ RK_INLINE void take_batch_as(int taps, bool claims, max_walk *walk, int count) {
         terms sample = {list.offset + first, list.weight + first, taps};
         sample = hold_terms(taps <= FEW_TERMS ? taps : MANY_TERMS, sample, &held);
         if (claim_lanes(taps, from, sample, 0, walk->from.length, walk->best, w->open, w->won)) {
-            reward_sample(taps, walk, first);
+            reward_sample(walk, first, taps);
         }
     }
 }
 
-RK_INLINE void take_batch(bool claims, max_walk *walk, int count) {
-    if (walk->rules->reduce == RK_TAP_MAX) {
-        take_batch_as(1, claims, walk, count);
-    } else if (walk->rules->dims == 2) {
-        take_batch_as(4, claims, walk, count);
-    } else if (walk->rules->dims == 1) {
-        take_batch_as(2, claims, walk, count);
-    } else {
-        take_batch_as(8, claims, walk, count);
+RK_INLINE void take_batch_as(roikit_dtype dtype, bool claims, max_walk *walk, elements from,
+                             int count) {
+    from.dtype = dtype;
+    if (claims && dtype > ROIKIT_FLOAT64) {
+        return; /* 8-bit maps have no gradient */
     }
+    if (walk->rules->reduce == RK_TAP_MAX) {
+        take_batch_of(1, claims, walk, from, count);
+    } else if (walk->rules->dims == 2) {
+        take_batch_of(4, claims, walk, from, count);
+    } else if (walk->rules->dims == 1) {
+        take_batch_of(2, claims, walk, from, count);
+    } else {
+        take_batch_of(8, claims, walk, from, count);
+    }
+}
+
+RK_INLINE void take_batch(bool claims, max_walk *walk, int count) {
+    elements from =
+        read_terms(walk->w, &walk->from, walk->w->batch->offset, count, walk->w->fetched);
+    RK_FOR_DTYPE(from.dtype, take_batch_as, claims, walk, from, count);
 }
 
 static RK_NOINLINE void maximise_batch(max_walk *walk, int count) {

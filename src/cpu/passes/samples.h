@@ -39,17 +39,17 @@ static void open_reader(worker *w, const placed_box *box, const channel_group *g
 
 /* Makes the pixels of some terms readable: gives what their offsets, which it may change, now
  * count from. `spare` is room for as many pixels. */
-RK_INLINE const char *read_terms(const worker *w, const reader *from, ptrdiff_t *offset, int count,
-                                 rk_real *spare) {
+RK_INLINE elements read_terms(const worker *w, const reader *from, ptrdiff_t *offset, int count,
+                              rk_real *spare) {
     if (__builtin_expect(from->channel_offset == NULL, 1)) {
-        return from->at.data;
+        return (elements){from->at.data, from->at.dtype, from->map.quant};
     }
     for (ptrdiff_t i = 0; i < count; i++) {
         load_pixel(&from->map, from->at.data + offset[i], from->channel_offset,
                    spare + i * w->plan->pitch);
         offset[i] = i * pixel_bytes(w->plan);
     }
-    return (const char *)spare;
+    return (elements){(const char *)spare, RK_REAL_DTYPE, from->map.quant};
 }
 
 RK_INLINE axis_taps taps_in_memory(const pixels *at, int axis, rk_taps taps) {

@@ -76,10 +76,12 @@ static void list_lanes(worker *w, const table *x, row_recipe *recipe) {
     int length = recipe->length;
     lane_group *group = w->groups;
     lane_taps *taps = w->lanes;
+    int widest = 0;
+    recipe->few = x->longest == 2 && taps_in(x) >= recipe->results ? 2 : MANY_TERMS;
     for (int result = 0, channel = 0; result < recipe->results; group++) {
         int end = rk_min(result + (channel + RK_LANES + length - 1) / length, recipe->results);
         rk_span columns = {INT_MAX, 0};
-        int count = 0;
+        int count = recipe->few;
         for (int i = result; i < end; i++) {
             if (x->first[i + 1] > x->first[i]) {
                 count = rk_max(count, x->first[i + 1] - x->first[i]);
@@ -88,14 +90,15 @@ static void list_lanes(worker *w, const table *x, row_recipe *recipe) {
             }
         }
         columns.first = rk_min(columns.first, columns.end);
-        *group = (lane_group){count, columns.first * length,
-                              length_of(columns) * length <= RK_PICK_WINDOW};
+        *group = (lane_group){count, columns.first * length};
+        widest = rk_max(widest, length_of(columns) * length);
         memset(taps, 0, (size_t)count * sizeof *taps);
         for (int lane = 0; lane < RK_LANES && result < recipe->results; lane++) {
             for (int j = 0, tap = x->first[result]; tap < x->first[result + 1]; j++, tap++) {
                 taps[j].index[lane] =
                     (column_of(recipe, x, tap) - columns.first) * length + channel;
                 taps[j].weight[lane] = x->weight[tap];
+                taps[j].is_tap[lane] = -1;
             }
             channel = channel + 1 < length ? channel + 1 : 0;
             result += channel == 0;
@@ -104,6 +107,8 @@ static void list_lanes(worker *w, const table *x, row_recipe *recipe) {
     }
     recipe->groups = w->groups;
     recipe->lanes = w->lanes;
+    recipe->access =
+        widest <= RK_LANES ? FROM_VECTOR : (widest <= RK_PICK_WINDOW ? FROM_WINDOW : FROM_ANYWHERE);
 }
 
 RK_INLINE void make_recipe(worker *w, const table *x, const pixels *from, int length,
@@ -151,6 +156,23 @@ static terms rows_in_planes(worker *w, const table *z, int i, const pixels *from
     return (terms){w->volume_offset, w->volume_weight, count};
 }
 
+/* Narrow rows are short and far apart, so the hardware's prefetcher never gets going. Asks for the
+ * start of each new row among taps [first, end), and gives `end`. */
+RK_INLINE int prefetch_rows(const row_recipe *recipe, const char *column, const pixels *from,
+                            int planes, const ptrdiff_t *offset, int first, int end) {
+    int bytes = rk_min(recipe->run_length * rk_dtype_size(recipe->dtype), 16 * CACHE_LINE);
+    for (int tap = first; tap < end; tap++) {
+        bool is_new = tap < 2 || (offset[tap] != offset[tap - 1] && offset[tap] != offset[tap - 2]);
+        for (int plane = 0; is_new && plane < planes; plane++) {
+            const char *row = column + offset[tap] + plane * from->plane_stride;
+            for (int i = 0; i < bytes + CACHE_LINE - 1; i += CACHE_LINE) {
+                __builtin_prefetch(advance(row, i));
+            }
+        }
+    }
+    return end;
+}
+
 static void apply_tables(worker *w, const table t[RK_AXES], const pixels *from, int length,
                          const destination *to) {
     row_recipe recipe;
@@ -164,6 +186,8 @@ static void apply_tables(worker *w, const table t[RK_AXES], const pixels *from, 
     const char *first_column = from->data + pixel_offset(from, RK_X, recipe.first_source);
     bool is_volume = w->plan->job->rules.dims == 3;
     int planes = w->plan->planes;
+    bool prefetches = w->plan->is_narrow && !is_volume && length_of(y.results) >= 16;
+    int prefetched = 0;
     set_pace(w->next, length_of(y.results) * length_of(t[RK_Z].results));
     for (int z = t[RK_Z].results.first; z < t[RK_Z].results.end; z++) {
         char *row = pixel_at(&to->at, t[RK_X].results.first, y.results.first, z);
@@ -172,6 +196,10 @@ static void apply_tables(worker *w, const table t[RK_AXES], const pixels *from, 
             look_ahead(w->next);
             if (is_volume) {
                 rows = rows_in_planes(w, &t[RK_Z], z - t[RK_Z].results.first, from, rows);
+            }
+            if (prefetches) {
+                prefetched = prefetch_rows(&recipe, first_column, from, planes, offset, prefetched,
+                                           y.first[rk_min(j + 4, length_of(y.results))]);
             }
             if (rows.count == 0 && recipe.mode == ACCUMULATE) {
                 continue;

@@ -102,7 +102,7 @@ static void carve_weighted_sum(const plan *p, const int pixels[RK_AXES], arena *
     if (p->is_narrow) {
         /* A group has as many taps as its longest result, and a result lies in two at most. */
         w->groups = take(from, results * pitch / RK_LANES + 1, sizeof(lane_group));
-        w->lanes = take(from, 2 * taps, sizeof(lane_taps));
+        w->lanes = take(from, 2 * taps + 2, sizeof(lane_taps));
     } else {
         w->column_offset = take(from, taps + results * FEW_TERMS, sizeof(ptrdiff_t));
         w->column_weight = take(from, taps + results * FEW_TERMS, sizeof(rk_real));

@@ -55,10 +55,12 @@ RK_INLINE vreal vgather(const rk_real *from, vint index) {
     return _mm256_i32gather_ps(from, (__m256i)index, 4);
 }
 
+RK_INLINE vreal vpermute(const rk_real *from, vint index) {
+    return _mm256_permutevar8x32_ps(vload(from), (__m256i)index);
+}
+
 RK_INLINE vreal vpick(const rk_real *from, vint index) {
-    return vselect((vint)((vbits)index << 28),
-                   _mm256_permutevar8x32_ps(vload(from + 8), (__m256i)index),
-                   _mm256_permutevar8x32_ps(vload(from), (__m256i)index));
+    return vselect((vint)((vbits)index << 28), vpermute(from + 8, index), vpermute(from, index));
 }
 
 RK_INLINE vint vload_u16(const void *from) {

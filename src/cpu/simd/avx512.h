@@ -58,6 +58,10 @@ RK_INLINE vreal vgather(const rk_real *from, vint index) {
     return _mm512_i32gather_ps((__m512i)index, from, 4);
 }
 
+RK_INLINE vreal vpermute(const rk_real *from, vint index) {
+    return _mm512_permutexvar_ps((__m512i)index, vload(from));
+}
+
 RK_INLINE vreal vpick(const rk_real *from, vint index) {
     return _mm512_permutex2var_ps(vload(from), (__m512i)index, vload(from + 16));
 }

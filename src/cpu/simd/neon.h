@@ -14,6 +14,7 @@
 #define vfence portable_fence
 #define vgather portable_gather
 #define vpick portable_gather
+#define vpermute portable_gather
 
 RK_INLINE vreal vfma(vreal a, vreal b, vreal sum) {
     return (vreal)vfmaq_f32((float32x4_t)sum, (float32x4_t)a, (float32x4_t)b);

@@ -98,7 +98,8 @@ RK_INLINE void portable_transpose(vreal rows[RK_LANES]) {
     memcpy(rows, columns, sizeof columns);
 }
 
-/* vpick is vgather for indices below RK_PICK_WINDOW, and may read that many elements. */
+/* vpick is vgather for indices below RK_PICK_WINDOW, and vpermute for those below RK_LANES. They
+ * may read that many elements. */
 RK_INLINE vreal portable_gather(const rk_real *from, vint index) {
     vreal value = {0};
     RK_UNROLL for (int lane = 0; lane < RK_LANES; lane++) { value[lane] = from[index[lane]]; }

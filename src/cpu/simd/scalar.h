@@ -21,6 +21,7 @@
 #define vtranspose portable_transpose
 #define vgather portable_gather
 #define vpick portable_gather
+#define vpermute portable_gather
 #define vload_u16 portable_load_u16
 #define vload_u8 portable_load_u8
 #define vload_i8 portable_load_i8

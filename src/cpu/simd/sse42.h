@@ -13,6 +13,7 @@
 #define vfma portable_fma
 #define vgather portable_gather
 #define vpick portable_gather
+#define vpermute portable_gather
 #define vload_f16 portable_load_f16
 #define vpack_f16 portable_pack_f16
 
