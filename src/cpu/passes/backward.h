@@ -122,13 +122,16 @@ static void backward_region(worker *w, int image, int level, const channel_group
         next_box_over(job, list, region, end_key, first_box_past(job, list, map_key, band.first));
     while (next < job->patches.count) {
         int row = list->order[next];
+        const tile_recipe *noted = recall(w, next);
         next = next_box_over(job, list, region, end_key, next + 1);
         prefetch_box(job, list, next);
         if (p->prefetches_patches && next < job->patches.count) {
             look_at_patch(w, list->order[next], group);
         }
         placed_box box;
-        if (place_box(job, list, row, &box)) {
+        if (noted != NULL) {
+            spread_noted_tile(w, row, group, noted, &sums);
+        } else if (place_box(job, list, row, &box)) {
             spread_box(w, &box, group, region, &sums);
         }
     }
@@ -156,6 +159,7 @@ static void backward_task(worker *w, const void *details, size_t task) {
     channel_group group = nth_group(p, index % groups);
     block region =
         nth_block(p->job->map_grads[level].size, p->region[level], index / groups % regions);
+    open_notes(w, (int64_t)task - index % groups, &group);
     backward_region(w, (int)(index / groups / regions), level, &group, &region);
 }
 

@@ -111,10 +111,11 @@ static void forward_item(worker *w, int row, const placed_box *box, int64_t grou
     } else {
         empty_tile(w, row, NULL, &group, &bins);
     }
-    if (group.first == 0 && job->patches.stored_channels > job->patches.channels) {
+    bool is_last = group.first + group.count == job->patches.channels;
+    if (is_last && job->patches.stored_channels > job->patches.channels) {
         clear_padding(&job->patches, row, &bins);
     }
-    if (group.first == 0 && job->indices.stored_channels > job->indices.channels) {
+    if (is_last && job->indices.stored_channels > job->indices.channels) {
         clear_padding(&job->indices, row, &bins);
     }
 }
@@ -126,9 +127,17 @@ static void forward_task(worker *w, const void *details, size_t task) {
     int64_t first_group = (int64_t)task % tasks->group_tasks;
     int64_t item = part_start(tasks->items, tasks->parts, part);
     int64_t end = part_start(tasks->items, tasks->parts, part + 1);
+    channel_group first = nth_group(p, first_group);
+    open_notes(w, part, &first);
     for (int64_t i = item / p->tiles, tile = item % p->tiles; item < end; i++, tile = 0) {
         int row = w->boxes->order[i];
         prefetch_box(p->job, w->boxes, i + 2);
+        const tile_recipe *noted = recall(w, (int)i);
+        if (noted != NULL) {
+            sum_noted_tile(w, row, &first, noted);
+            item++;
+            continue;
+        }
         placed_box box;
         bool is_placed = place_box(p->job, w->boxes, row, &box);
         for (; tile < p->tiles && item < end; tile++, item++) {

@@ -16,6 +16,7 @@ enum {
     NARROW_SLAB_BYTES = 1 << 20,
     TILE_BYTES = 400 << 10,
     SLOT_BYTES = 256 << 10,
+    NOTE_BYTES = 1000 << 10, /* only where tiles and slots are small */
     MOST_TILE_SIDE = 256,
     MOST_ROWS = 1024, /* of a window or a tile */
     MOST_NARROW_COLUMNS = 1024,
@@ -25,6 +26,7 @@ enum {
 
 enum {
 
+    WIDE_PIXEL_BYTES = 512,  /* from here on, the weighted sum's two passes take turns */
     STREAMED_BYTES = 8 << 20 /* an output that would push its own input out of the cache */
 };
 
@@ -48,7 +50,7 @@ typedef struct {
     int tile[RK_AXES];
     int64_t tiles; /* in one bin set */
     bool maps_in_place;
-    bool streams, prefetches_patches;
+    bool streams, prefetches_patches, keeps_notes;
     /* For each level: the most pixels that a window, and so the slab, holds, and the same for the
      * regions of a gradient. */
     int window[RK_MAX_LEVELS][RK_AXES];
@@ -230,6 +232,15 @@ static bool is_worth_streaming(const rk_job *job) {
     return bytes >= STREAMED_BYTES;
 }
 
+static bool is_worth_noting(const plan *p) {
+    const rk_job *job = p->job;
+    bool is_simple = p->family == WEIGHTED_SUM && job->rules.dims < 3 && job->fill == 0 &&
+                     p->tiles * p->bin_sets * p->set_size == 1;
+    return is_simple && p->groups > 2 && pixel_bytes(p) < WIDE_PIXEL_BYTES &&
+           volume_of(p->tile) * pixel_bytes(p) <= 64 << 10 &&
+           (job->pass == ROIKIT_BACKWARD || (job->pass == ROIKIT_FORWARD && !p->maps_in_place));
+}
+
 static void make_plan(const rk_job *job, int threads, plan *p) {
     p->job = job;
     p->family = family_of(&job->rules);
@@ -248,6 +259,7 @@ static void make_plan(const rk_job *job, int threads, plan *p) {
     p->set_size = job->rules.position_sensitive && row_bins <= 16 ? row_bins : 1;
     plan_channels(p, slab_bytes);
     plan_tiles(p);
+    p->keeps_notes = is_worth_noting(p);
     slice first = {&job->patches, 0, 0, 1, p->group, {0, 0}};
     p->prefetches_patches = is_backward && p->tiles * p->bin_sets == 1 && packed_bytes(&first) > 0;
     for (int level = 0; level < job->levels; level++) {

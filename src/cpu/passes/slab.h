@@ -139,17 +139,17 @@ RK_INLINE int nth_source(const table *t, int i) {
     return has_gaps(t) ? t->source[i] : t->sources.first + i;
 }
 
-/* Only the rows that the worker's tables name. */
-static pixels fetch_sources(worker *w, const slice *map, int level, const block *window) {
-    const table *t = w->tables;
+/* Only the rows of a window that two tables name. */
+static pixels fetch_rows(worker *w, const slice *map, int level, const block *window,
+                         const table *y, const table *z) {
     pixels at = open_window(w, map, level, window);
-    if (!w->plan->maps_in_place && !rk_is_empty(t[RK_X].sources)) {
-        uint64_t runs = runs_for(w, &at, level, t[RK_X].sources);
-        const table rows = t[RK_Y];
-        for (int i = 0; i < source_count(&t[RK_Z]); i++) {
-            int z = nth_source(&t[RK_Z], i);
+    if (!w->plan->maps_in_place && !rk_is_empty(window->along[RK_X])) {
+        uint64_t runs = runs_for(w, &at, level, window->along[RK_X]);
+        const table rows = *y;
+        for (int i = 0; i < source_count(z); i++) {
+            int plane = nth_source(z, i);
             for (int j = 0; j < source_count(&rows); j++) {
-                fetch_row(w, &at, runs, nth_source(&rows, j), z);
+                fetch_row(w, &at, runs, nth_source(&rows, j), plane);
             }
         }
     }

@@ -34,6 +34,15 @@ typedef struct {
     slice held;
 } slab;
 
+/* See notes.h. */
+typedef struct {
+    arena pages;
+    uint64_t read; /* bytes of them */
+    int64_t subject;
+    int position;
+    bool is_open;
+} notebook;
+
 /* A sample's low and high tap along one axis, as bytes. */
 typedef struct {
     ptrdiff_t offset[2];
@@ -61,6 +70,7 @@ typedef struct {
     ptrdiff_t *column_offset, *row_offset, *volume_offset;
     rk_real *column_weight, *volume_weight;
     int *needs;
+    notebook notes;
     lane_group *groups;
     lane_taps *lanes;
     /* The other families */
@@ -94,6 +104,7 @@ static void carve_weighted_sum(const plan *p, const int pixels[RK_AXES], arena *
         is_backward ? (uint64_t)p->tile[RK_X] : (p->set_size > 1 ? taps : (uint64_t)pixels[RK_X]);
     uint64_t results = (uint64_t)(is_backward ? pixels[RK_X] * p->set_size : p->tile[RK_X]);
     uint64_t pitch = (uint64_t)p->pitch + (p->is_narrow ? 0 : CACHE_LINE / sizeof(rk_real));
+    w->notes.pages.memory = take(from, p->keeps_notes ? NOTE_BYTES : 0, 1);
     w->zeros = take(from, pitch, sizeof(rk_real));
     w->slots = take(from, sources * pitch + RK_PICK_WINDOW, sizeof(rk_real));
     w->row_offset = take(from, (uint64_t)most_taps(pixels[RK_Y], p->tile[RK_Y]), sizeof(ptrdiff_t));

@@ -1,0 +1,167 @@
+/* From a tile's tables to the offsets and weights that the weighted-sum kernel walks. */
+#ifndef RK_CPU_PASSES_RECIPES_H
+#define RK_CPU_PASSES_RECIPES_H
+
+#include "cpu/passes/destination.h"
+
+/* The column that holds a tap's source. */
+RK_INLINE int column_of(const row_recipe *recipe, const table *x, int tap) {
+    return recipe->source != NULL ? tap : x->source[tap] - x->sources.first;
+}
+
+/* Makes the slots a ring, just long enough to keep each column until its last use. */
+static void take_turns(worker *w, const table *x, row_recipe *recipe) {
+    int needed = 0;
+    int kept = 1;
+    for (int i = 0; i < recipe->results; i++) {
+        if (x->first[i + 1] > x->first[i]) {
+            needed = rk_max(needed, column_of(recipe, x, x->first[i + 1] - 1) + 1);
+            kept = rk_max(kept, needed - column_of(recipe, x, x->first[i]));
+        }
+        w->needs[i] = needed;
+    }
+    recipe->needs = w->needs;
+    recipe->slot_mask = kept > 1 ? (int)(UINT_MAX >> __builtin_clz((unsigned)kept - 1)) : 0;
+    /* Slots a multiple of 4 KB apart would evict each other. */
+    recipe->slot_pitch += CACHE_LINE / sizeof(rk_real);
+}
+
+typedef int few_ints __attribute__((vector_size(FEW_TERMS * sizeof(int))));
+typedef ptrdiff_t few_offsets __attribute__((vector_size(FEW_TERMS * sizeof(ptrdiff_t))));
+typedef rk_lane_int few_weights
+    __attribute__((vector_size(FEW_TERMS * sizeof(rk_real)))); /* bits */
+
+static void list_terms(worker *w, const table *x, row_recipe *recipe) {
+    bool is_mostly_empty = taps_in(x) < recipe->results;
+    int few = x->longest <= FEW_TERMS && !is_mostly_empty ? x->longest : MANY_TERMS;
+    int slot_bytes = recipe->slot_pitch * (int)sizeof(rk_real);
+    int zeros = (int)((char *)w->zeros - (char *)w->slots);
+    ptrdiff_t *offset = w->column_offset;
+    rk_real *weight = w->column_weight;
+    const table taps = *x;
+    const row_recipe columns = *recipe;
+    for (ptrdiff_t i = 0; few != MANY_TERMS && i < columns.results; i++) {
+        /* FEW_TERMS at once; the next result writes over those past `few`. */
+        const few_ints numbers = {0, 1, 2, 3};
+        int first = taps.first[i];
+        few_ints is_tap = numbers < taps.first[i + 1] - first;
+        few_ints column = numbers + first;
+        if (columns.source == NULL) {
+            memcpy(&column, taps.source + first, sizeof column);
+            column -= taps.sources.first;
+        }
+        column = ((column & columns.slot_mask & is_tap) * slot_bytes) | (zeros & ~is_tap);
+        few_offsets offsets = __builtin_convertvector(column, few_offsets);
+        few_weights weights;
+        memcpy(&weights, taps.weight + first, sizeof weights);
+        weights &= __builtin_convertvector(is_tap, few_weights);
+        memcpy(offset + i * few, &offsets, sizeof offsets);
+        memcpy(weight + i * few, &weights, sizeof weights);
+    }
+    for (int tap = 0; few == MANY_TERMS && tap < taps_in(&taps); tap++) {
+        offset[tap] = (ptrdiff_t)(column_of(&columns, &taps, tap) & columns.slot_mask) * slot_bytes;
+    }
+    recipe->few = few;
+    recipe->first_term = x->first;
+    recipe->offset = w->column_offset;
+    recipe->weight = few != MANY_TERMS ? w->column_weight : x->weight;
+}
+
+/* Narrow pixels: lane l of a row is channel l % length of result l / length. */
+static void list_lanes(worker *w, const table *x, row_recipe *recipe) {
+    int length = recipe->length;
+    lane_group *group = w->groups;
+    lane_taps *taps = w->lanes;
+    int widest = 0;
+    recipe->few = x->longest == 2 && taps_in(x) >= recipe->results ? 2 : MANY_TERMS;
+    for (int result = 0, channel = 0; result < recipe->results; group++) {
+        int end = rk_min(result + (channel + RK_LANES + length - 1) / length, recipe->results);
+        rk_span columns = {INT_MAX, 0};
+        int count = recipe->few;
+        for (int i = result; i < end; i++) {
+            if (x->first[i + 1] > x->first[i]) {
+                count = rk_max(count, x->first[i + 1] - x->first[i]);
+                columns.first = rk_min(columns.first, column_of(recipe, x, x->first[i]));
+                columns.end = rk_max(columns.end, column_of(recipe, x, x->first[i + 1] - 1) + 1);
+            }
+        }
+        columns.first = rk_min(columns.first, columns.end);
+        *group = (lane_group){count, columns.first * length};
+        widest = rk_max(widest, length_of(columns) * length);
+        memset(taps, 0, (size_t)count * sizeof *taps);
+        for (int lane = 0; lane < RK_LANES && result < recipe->results; lane++) {
+            for (int j = 0, tap = x->first[result]; tap < x->first[result + 1]; j++, tap++) {
+                taps[j].index[lane] =
+                    (column_of(recipe, x, tap) - columns.first) * length + channel;
+                taps[j].weight[lane] = x->weight[tap];
+                taps[j].is_tap[lane] = -1;
+            }
+            channel = channel + 1 < length ? channel + 1 : 0;
+            result += channel == 0;
+        }
+        taps += count;
+    }
+    recipe->groups = w->groups;
+    recipe->lanes = w->lanes;
+    recipe->access =
+        widest <= RK_LANES ? FROM_VECTOR : (widest <= RK_PICK_WINDOW ? FROM_WINDOW : FROM_ANYWHERE);
+}
+
+RK_INLINE void make_row_recipe(worker *w, const table *x, const pixels *from, int length,
+                               const destination *to, row_recipe *recipe) {
+    const plan *p = w->plan;
+    /* Narrow pixels come several to a vector, so gaps have to be long to be worth skipping. */
+    bool skips =
+        p->is_narrow ? length_of(x->sources) * length > 2 * RK_LANES * taps_in(x) : has_gaps(x);
+    bool is_one_run = !skips && length == p->pitch &&
+                      from->stride[RK_X] == (ptrdiff_t)length * rk_dtype_size(from->dtype);
+    *recipe = (row_recipe){.length = length,
+                           .dtype = from->dtype,
+                           .quant = p->quant,
+                           .slots = w->slots,
+                           .slot_pitch = p->pitch,
+                           .slot_mask = INT_MAX,
+                           .columns = skips ? taps_in(x) : length_of(x->sources),
+                           .source = skips ? x->source : NULL,
+                           .first_source = x->sources.first,
+                           .source_step = from->stride[RK_X],
+                           .run_length = is_one_run ? length_of(x->sources) * length : 0,
+                           .results = length_of(x->results),
+                           .mode = to->mode,
+                           .result_step = to->at.stride[RK_X]};
+    if (p->is_narrow) {
+        list_lanes(w, x, recipe);
+        return;
+    }
+    bool fits_in_cache = to->mode == ACCUMULATE && recipe->columns * pixel_bytes(p) <= 16 << 10;
+    if (pixel_bytes(p) >= WIDE_PIXEL_BYTES && !fits_in_cache) {
+        take_turns(w, x, recipe);
+    }
+    list_terms(w, x, recipe);
+}
+
+/* All that it takes to make a tile, but for where its sources are. */
+typedef struct {
+    row_recipe x;
+    int first_result; /* along x */
+    table y, z;
+    const ptrdiff_t *row_offset; /* of each of y's taps */
+    block sources; /* set by the caller: holds the pixels, or the bins, that are read */
+} tile_recipe;
+
+static void make_recipe(worker *w, const table t[RK_AXES], const pixels *from, int length,
+                        const destination *to, tile_recipe *tile) {
+    make_row_recipe(w, &t[RK_X], from, length, to, &tile->x);
+    tile->first_result = t[RK_X].results.first;
+    tile->y = t[RK_Y];
+    tile->z = t[RK_Z];
+    const pixels source = *from;
+    const int *row = t[RK_Y].source;
+    ptrdiff_t *offset = w->row_offset;
+    tile->row_offset = offset;
+    for (int tap = 0, taps = taps_in(&t[RK_Y]); tap < taps; tap++) {
+        offset[tap] = pixel_offset(&source, RK_Y, row[tap]);
+    }
+}
+
+#endif
