@@ -72,42 +72,76 @@ RK_INLINE double list_number(const rk_list *list, int row, int column) {
     return list->dtype == ROIKIT_FLOAT32 ? *(const float *)at : read_number(list->dtype, at);
 }
 
-RK_INLINE rk_box read_box(const rk_job *job, int row) {
-    rk_box box;
+/* Most calls have upright float32 boxes in 2D. Functions that take `is_usual` as a constant have a
+ * form for them, which matters where a box is little work. */
+RK_INLINE bool has_usual_boxes(const rk_job *job) {
+    const rk_rules *rules = &job->rules;
+    return job->boxes.dtype == ROIKIT_FLOAT32 && rules->dims == 2 && !rules->rotated &&
+           rules->sampling != RK_POINT;
+}
+
+RK_INLINE rk_rules rules_of(bool is_usual, const rk_job *job) {
+    rk_rules rules = job->rules;
+    if (is_usual) {
+        rules.dims = 2;
+        rules.rotated = rules.y_first = 0;
+        if (rules.sampling == RK_POINT) {
+            __builtin_unreachable();
+        }
+    }
+    return rules;
+}
+
+RK_INLINE rk_box read_box(bool is_usual, const rk_job *job, int row) {
+    const rk_list *list = &job->boxes;
+    rk_box box = {{0}};
+    if (is_usual) {
+        const float *first =
+            (const float *)((const char *)list->data + list->byte_offset) + row * list->row_stride;
+        RK_UNROLL for (int i = 0; i < 4; i++) { box.at[i] = first[list->column[i]]; }
+        return box;
+    }
     RK_UNROLL for (int i = 0; i < RK_MAX_COORDINATES; i++) {
-        box.at[i] = i < job->boxes.columns ? (rk_real)list_number(&job->boxes, row, i) : 0;
+        box.at[i] = i < list->columns ? (rk_real)list_number(list, row, i) : 0;
     }
     return box;
 }
 
-RK_INLINE bool box_is_sound(const rk_job *job, rk_box box, int level) {
+RK_INLINE bool box_is_sound(rk_rules rules, const rk_job *job, rk_box box, int level) {
     bool is_sound = true;
     RK_UNROLL for (int axis = 0; axis < RK_AXES; axis++) {
-        is_sound &= rk_axis_is_sound(job->rules, box, axis, (rk_real)job->scale[level][axis],
+        is_sound &= rk_axis_is_sound(rules, box, axis, (rk_real)job->scale[level][axis],
                                      rk_job_levels(job)[level].size[axis]);
     }
     return is_sound;
 }
 
-/* False if the box reads nothing. Checks it again: another thread may be writing to the list. */
-static bool place_box(const rk_job *job, const box_list *list, int row, placed_box *placed) {
-    const box_record *record = &list->records[row];
-    rk_box box = read_box(job, row);
-    placed->row = row;
-    placed->image = record->image;
-    placed->level = record->level;
-    if (record->level == RK_NO_LEVEL || !box_is_sound(job, box, record->level)) {
+RK_INLINE bool place_box_as(bool is_usual, const rk_job *job, placed_box *placed) {
+    const rk_rules rules = rules_of(is_usual, job);
+    int level = placed->level;
+    rk_box box = read_box(is_usual, job, placed->row);
+    if (!box_is_sound(rules, job, box, level)) {
         return false;
     }
     RK_UNROLL for (int axis = 0; axis < RK_AXES; axis++) {
         placed->axis[axis] =
-            rk_axis_of(job->rules, box, axis, (rk_real)job->scale[record->level][axis],
-                       rk_job_levels(job)[record->level].size[axis], job->patches.size[axis]);
+            rk_axis_of(rules, box, axis, (rk_real)job->scale[level][axis],
+                       rk_job_levels(job)[level].size[axis], job->patches.size[axis]);
     }
-    if (job->rules.rotated) {
-        placed->rotation = rk_rotation_of(job->rules, box, placed->axis[RK_X], placed->axis[RK_Y]);
+    if (rules.rotated) {
+        placed->rotation = rk_rotation_of(rules, box, placed->axis[RK_X], placed->axis[RK_Y]);
     }
     return true;
+}
+
+/* False if the box reads nothing. Checks it again: another thread may be writing to the list. */
+static bool place_box(const rk_job *job, const box_list *list, int row, placed_box *placed) {
+    placed->row = row;
+    placed->image = list->records[row].image;
+    placed->level = list->records[row].level;
+    return placed->level != RK_NO_LEVEL &&
+           (has_usual_boxes(job) ? place_box_as(true, job, placed)
+                                 : place_box_as(false, job, placed));
 }
 
 /* Another core wrote the record, and boxes are visited out of their order in memory. */
@@ -125,8 +159,8 @@ static block reach_of(const rk_rules *rules, const placed_box *box, const block 
                                         box->axis[RK_Y], bins->along[RK_Y]);
         return (block){{area.x, area.y, {0, 1}}};
     }
-    block reach;
-    for (int axis = 0; axis < RK_AXES; axis++) {
+    block reach = {{{0, 1}, {0, 1}, {0, 1}}};
+    for (int axis = 0; axis < rules->dims; axis++) {
         reach.along[axis] = rk_reach(*rules, box->axis[axis], bins->along[axis]);
     }
     return reach;
@@ -149,9 +183,9 @@ static bool refuse_box(const rk_job *job, int row, bool is_index, roikit_status 
 RK_INLINE int major_axis(const rk_job *job) { return job->rules.dims - 1; }
 
 /* Notes roughly where a box starts: by the slab's columns, then along the major axis. */
-RK_INLINE void note_position(const rk_job *job, rk_box box, box_record *record, box_list *list) {
+RK_INLINE void note_position(const rk_rules *rules, const rk_job *job, rk_box box,
+                             box_record *record, box_list *list) {
     const rk_view *map = &rk_job_levels(job)[record->level];
-    const rk_rules *rules = &job->rules;
     int start[RK_AXES] = {0};
     rk_real pixels = 1;
     RK_UNROLL for (int axis = 0; axis < RK_AXES; axis++) {
@@ -168,14 +202,15 @@ RK_INLINE void note_position(const rk_job *job, rk_box box, box_record *record, 
             pixels *= rk_min_real(side * scale + 1, rk_min_real(size, most));
         }
     }
-    int major = major_axis(job);
+    int major = rules->dims - 1;
     uint64_t band = major == RK_X ? 0 : (uint64_t)start[RK_X] / MOST_SLAB_COLUMNS;
     record->key = band * (uint64_t)map->size[major] + (uint64_t)start[major];
     list->pixels[record->level] += pixels;
 }
 
-/* Fails on the first bad row. Otherwise fills the list's records, unless it is NULL. */
-static bool read_boxes(const rk_job *job, box_list *list, roikit_status *status) {
+RK_INLINE bool read_boxes_as(bool is_usual, const rk_job *job, box_list *list,
+                             roikit_status *status) {
+    const rk_rules rules = rules_of(is_usual, job);
     rk_thresholds thresholds;
     for (int i = 0; i < RK_MAX_LEVELS; i++) {
         thresholds.area[i] = (rk_real)job->threshold[i];
@@ -183,16 +218,16 @@ static bool read_boxes(const rk_job *job, box_list *list, roikit_status *status)
     bool has_ended = false;
     for (int row = 0; row < job->patches.count; row++) {
         double index = job->box_images.columns > 0 ? list_number(&job->box_images, row, 0) : 0;
-        int image = rk_image_of(job->rules, index, rk_job_levels(job)->count);
+        int image = rk_image_of(rules, index, rk_job_levels(job)->count);
         has_ended |= image == RK_END_OF_LIST;
         int level = RK_NO_LEVEL;
-        rk_box box = read_box(job, row);
+        rk_box box = read_box(is_usual, job, row);
         if (!has_ended) {
             level = job->has_box_levels
                         ? rk_level_named(list_number(&job->box_levels, row, 0), job->levels)
-                        : rk_level_of(job->rules, box, thresholds, job->levels);
+                        : rk_level_of(rules, box, thresholds, job->levels);
             if (image == RK_BAD_IMAGE ||
-                !box_is_sound(job, box, level == RK_NO_LEVEL ? job->levels - 1 : level)) {
+                !box_is_sound(rules, job, box, level == RK_NO_LEVEL ? job->levels - 1 : level)) {
                 return refuse_box(job, row, image == RK_BAD_IMAGE, status);
             }
         }
@@ -200,10 +235,16 @@ static bool read_boxes(const rk_job *job, box_list *list, roikit_status *status)
             list->records[row] = (box_record){.image = image, .level = level};
         }
         if (list != NULL && level != RK_NO_LEVEL) {
-            note_position(job, box, &list->records[row], list);
+            note_position(&rules, job, box, &list->records[row], list);
         }
     }
     return true;
+}
+
+/* Fails on the first bad row. Otherwise fills the list's records, unless it is NULL. */
+static bool read_boxes(const rk_job *job, box_list *list, roikit_status *status) {
+    return has_usual_boxes(job) ? read_boxes_as(true, job, list, status)
+                                : read_boxes_as(false, job, list, status);
 }
 
 RK_INLINE uint64_t first_key(const rk_job *job, const box_list *list, int image, int level) {
