@@ -36,10 +36,13 @@ static void find_reaches(worker *w, const void *details, size_t task) {
         record->reach =
             p->family == WINDOW_MAX ? block_of_size(map->size) : reach_of(&job->rules, &box, &bins);
         /* Reading the indices once more beats reading them for each of many regions. */
-        if (p->family == WINDOW_MAX && rk_view_pixels(map) > SLAB_BYTES / pixel_bytes(p)) {
+        if (p->family == WINDOW_MAX && region_count(p, box.level) > 2) {
             record->reach.along[RK_Y] = indexed_rows(w, row, map);
         }
-        int start = record->reach.along[major_axis(job)].first;
+        /* How many regions there are may depend on the threads, and the order must not. */
+        bool is_sorted = p->family != WINDOW_MAX ||
+                         rk_view_pixels(map) > (int64_t)4 * SLAB_BYTES / pixel_bytes(p);
+        int start = is_sorted ? record->reach.along[major_axis(job)].first : 0;
         record->key = (uint64_t)rk_min(start, map->size[major_axis(job)] - 1);
     }
 }

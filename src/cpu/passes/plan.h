@@ -25,7 +25,6 @@ enum {
 };
 
 enum {
-
     WIDE_PIXEL_BYTES = 512,  /* from here on, the weighted sum's two passes take turns */
     STREAMED_BYTES = 8 << 20 /* an output that would push its own input out of the cache */
 };
@@ -194,23 +193,25 @@ static int count_banks(const plan *p, int level, int slab_bytes) {
 static void plan_region(const plan *p, const rk_view *map, int slab_bytes, int threads,
                         int region[RK_AXES]) {
     bool is_wide = p->pitch > 64;
-    int bytes = slab_bytes;
+
     int columns = p->is_narrow ? MOST_NARROW_COLUMNS : rk_max(MOST_SLAB_COLUMNS / p->set_size, 64);
     if (p->family == WINDOW_MAX) {
-        columns = bytes / pixel_bytes(p);
+        columns = slab_bytes / pixel_bytes(p);
     } else if (is_wide) {
         columns =
             pieces(rk_max(map->size[RK_X], 1), pieces(map->size[RK_X], p->pitch > 256 ? 32 : 64));
     }
-    int row_bytes = rk_clamp(map->size[RK_X], 1, columns) *
-                    map_pixel_bytes(p); /* A range of indices is whole rows, or a part of one. */
+    int row_bytes = rk_clamp(map->size[RK_X], 1, columns) * map_pixel_bytes(p);
+    /* A range of indices is whole rows, or a part of one. */
     bool is_one_row = p->family == WINDOW_MAX && map->size[RK_X] > columns;
-    fit_block(map->size, columns, is_one_row ? 1 : bytes / row_bytes, region);
+    fit_block(map->size, columns, is_one_row ? 1 : slab_bytes / row_bytes, region);
     int64_t others = (int64_t)rk_max(map->count, 1) * p->groups * p->bin_sets *
                      pieces(map->size[RK_X], region[RK_X]);
     int major = map->size[RK_Z] > 1 ? RK_Z : RK_Y;
     int size = rk_max(map->size[major], 1);
-    int wanted = threads > 1 ? (int)((2 * threads + others - 1) / others) : 1;
+    /* A scatter by index reads all of a box's gradient for each band that it touches. */
+    int tasks = threads == 1 || p->family == WINDOW_MAX ? threads : 2 * threads;
+    int wanted = (int)((tasks + others - 1) / others);
     int bands = rk_max(pieces(size, region[major]), rk_min(wanted, size / 4));
     region[major] = pieces(size, bands);
 }

@@ -64,9 +64,9 @@ RK_INLINE axis_taps taps_in_region(const pixels *sums, const block *region, int 
     const ptrdiff_t nowhere = -2 * (ptrdiff_t)SLAB_BYTES;
     axis_taps found = taps_in_memory(sums, axis, taps);
     rk_span span = region->along[axis];
-    found.offset[0] = rk_holds(span, taps.low) & (taps.low_weight != 0) ? found.offset[0] : nowhere;
+    found.offset[0] = rk_holds(span, taps.low) && taps.low_weight != 0 ? found.offset[0] : nowhere;
     found.offset[1] =
-        rk_holds(span, taps.high) & (taps.high_weight != 0) ? found.offset[1] : nowhere;
+        rk_holds(span, taps.high) && taps.high_weight != 0 ? found.offset[1] : nowhere;
     return found;
 }
 
