@@ -9,9 +9,6 @@ static const int64_t max_elements = (int64_t)1 << 52;
 
 static bool check_form(const rk_memory *memory, const roikit_tensor *tensor, const char *name,
                        roikit_status *status) {
-    if (tensor == NULL) {
-        return rk_fail(status, ROIKIT_BAD_VALUE, "%s: is missing", name);
-    }
     if ((unsigned)tensor->dtype > ROIKIT_INT64) {
         return rk_fail(status, ROIKIT_BAD_TYPE, "%s: unknown element type", name);
     }

@@ -19,9 +19,14 @@ static const char *const dtype_names[] = {"float32", "float16", "bfloat16", "flo
 
 static bool is_8_bit(roikit_dtype dtype) { return dtype == ROIKIT_UINT8 || dtype == ROIKIT_INT8; }
 
+static bool is_present(const reader *in, const roikit_tensor *tensor, const char *name) {
+    return tensor != NULL || rk_fail(in->status, ROIKIT_BAD_VALUE, "%s: is missing", name);
+}
+
 static bool read_view(const reader *in, const roikit_tensor *tensor, const char *name,
                       bool is_written, rk_view *view) {
-    return rk_add_tensor(in->memory, tensor, name, is_written, in->status) &&
+    return is_present(in, tensor, name) &&
+           rk_add_tensor(in->memory, tensor, name, is_written, in->status) &&
            rk_read_view(tensor, name, in->operands->layout, in->job->rules.dims, view, in->status);
 }
 
@@ -69,8 +74,8 @@ static bool read_level(const reader *in, const roikit_tensor *tensor, const char
 /* Every level has to agree with `model`, which may be the first of them. */
 static bool read_levels(const reader *in, const roikit_tensor *tensors, const char *name,
                         bool is_written, rk_view *views, const rk_view *model) {
-    if (tensors == NULL) {
-        return rk_fail(in->status, ROIKIT_BAD_VALUE, "%s: is missing", name);
+    if (!is_present(in, tensors, name)) {
+        return false;
     }
     for (int level = 0; level < in->job->levels; level++) {
         rk_view *view = &views[level];
@@ -189,7 +194,8 @@ static bool read_table(const reader *in, const roikit_tensor *tensor, const char
     int coordinates = rk_coordinate_count(in->job->rules);
     int packed_columns = coordinates + (in->operands->box_images == NULL);
     int rows = 0;
-    if (!rk_add_tensor(in->memory, tensor, name, is_written, in->status) ||
+    if (!is_present(in, tensor, name) ||
+        !rk_add_tensor(in->memory, tensor, name, is_written, in->status) ||
         !rk_read_list(tensor, name, in->operands->layout, coordinates, packed_columns, list, &rows,
                       in->status)) {
         return false;

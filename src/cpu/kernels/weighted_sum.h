@@ -234,7 +234,7 @@ static RK_NOINLINE void blend_columns(const row_recipe *recipe, char *to, int fi
 RK_INLINE vreal add_lane_taps(lane_access access, const rk_real *from, const lane_taps *taps,
                               vreal sum) {
     vreal picked;
-    if (access == FROM_VECTOR) {
+    if (access == FROM_VECTOR) { // NOLINT(bugprone-branch-clone): alike only in plain C
         picked = vpermute(from, taps->index);
     } else if (access == FROM_WINDOW) {
         picked = vpick(from, taps->index);
