@@ -16,7 +16,7 @@ guarded guarded_create(size_t size, bool at_end, int filler) {
         mmap(NULL, pages_size + 2 * page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     CHECK(mapping != MAP_FAILED);
     char *pages = mapping + page;
-    CHECK(mprotect(pages, pages_size, PROT_READ | PROT_WRITE) == 0);
+    CHECK(size == 0 || mprotect(pages, pages_size, PROT_READ | PROT_WRITE) == 0);
     if (filler != 0) {
         memset(pages, filler, pages_size);
     }
@@ -30,7 +30,7 @@ void guarded_destroy(guarded memory) {
 }
 
 void guarded_forbid_writes(guarded memory) {
-    CHECK(memory.pages == NULL || mprotect(memory.pages, memory.pages_size, PROT_READ) == 0);
+    CHECK(memory.pages_size == 0 || mprotect(memory.pages, memory.pages_size, PROT_READ) == 0);
 }
 
 bool guarded_holds_only(guarded memory, int filler) {
