@@ -133,6 +133,8 @@ test-aarch64 test-armv7: export ROIKIT_TEST_ISA = neon
 # The pool starts afresh in a child of fork, which the sanitizer would otherwise forbid.
 test-tsan: export TSAN_OPTIONS = die_after_fork=0
 test-tsan: selection = -R 'threads|repeatable'
+# Under qemu this one would take many minutes, and maps past one window are in another test too.
+test-aarch64 test-armv7: selection = -E large
 
 $(builds:%=build-%) build-fuzz: build-%: $(call packages,build)
 	$(call configure,$@) -DROIKIT_TESTS=ON -DROIKIT_GPU=OFF -DROIKIT_ONNXRUNTIME=OFF \
