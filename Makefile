@@ -81,7 +81,7 @@ test-c: build-tests
 	$(ctest) $(BUILD)
 
 test-python: $(call packages,test) build
-	$(pytest) tests/python/binding tests/python/operators
+	$(pytest) tests/python/binding tests/python/operators tests/python/gpu
 
 # ---- Tests that need PyTorch, ONNX Runtime or conda-forge ----
 

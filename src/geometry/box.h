@@ -52,7 +52,8 @@ RK_INLINE int rk_coordinate_of(rk_rules rules, int axis, int end) {
 RK_INLINE rk_real rk_coordinate(rk_box box, int i) {
     rk_real value = box.at[0];
     for (int j = 1; j < RK_MAX_COORDINATES; j++) {
-        value = i == j ? box.at[j] : value;
+        rk_real other = box.at[j];
+        value = i == j ? other : value;
     }
     return value;
 }

@@ -7,7 +7,9 @@ enum {
     GATHER_TABLE_BYTES = RK_LEAST_SHARED_BYTES - 2048,
     WEIGHTS_BYTES = RK_MAX_STRIPS * sizeof(float),
     USUAL_STRIPS = 4,
+    LEAST_REPACKED_ELEMENTS = 1 << 18, /* fewer do not pay for the launch */
     SCATTER_BATCH = 512,
+    MOST_PLANES = 8, /* in a tile of the scatter kernel: one 32-byte sector of float32 */
 };
 
 static const int most_masks[RK_MASK_KINDS] = {128, 128, 32, RK_MAX_LEVELS, 64};
@@ -41,7 +43,7 @@ static bool gathers(const rk_job *job) {
 static bool repacks(const rk_job *job) {
     double elements =
         (double)job->patches.count * (double)rk_view_pixels(&job->patches) * job->patches.channels;
-    return gathers(job) && rk_can_repack(&job->patches, 1) && knob("REPACK", elements >= 1 << 18);
+    return gathers(job) && rk_can_repack(&job->patches, 1) && elements >= LEAST_REPACKED_ELEMENTS;
 }
 
 int64_t rk_backward_bytes(const rk_job *job) {
@@ -135,9 +137,9 @@ static bool plan_gather(rk_planner *planner) {
         plan->channels_last |= rk_has_channels_last(level) || level->block > 1 ||
                                level->stored_channels > level->channels;
     }
-    int threads = rk_min(launch->threads, knob("THREADS", 256));
+    int threads = launch->threads;
     int height_bits = rk_bits_for(longest_side(planner, RK_Y));
-    int least_strips = rk_min(1 << height_bits, knob("STRIPS", USUAL_STRIPS));
+    int least_strips = rk_min(1 << height_bits, USUAL_STRIPS);
     plan->lane_bits =
         rk_bits_for(rk_least(rk_divide_up(patches.channels, RK_QUAD), threads / least_strips));
     int strips = rk_min(rk_min(threads >> plan->lane_bits, 1 << height_bits), RK_MAX_STRIPS);
@@ -145,7 +147,7 @@ static bool plan_gather(rk_planner *planner) {
         strips /= 2;
     }
     rk_limit_threads(planner, rk_max(strips << plan->lane_bits, 128));
-    plan->tile[RK_X] = knob("STRIP", RK_STRIP);
+    plan->tile[RK_X] = RK_STRIP;
     plan->tile[RK_Y] = strips;
     plan->tile[RK_Z] = 1;
     plan->chunk = RK_QUAD << plan->lane_bits;
@@ -155,8 +157,7 @@ static bool plan_gather(rk_planner *planner) {
     int entries =
         job->rules.rotated ? bins[RK_X] * bins[RK_Y] : bins[RK_X] + bins[RK_Y] + bins[RK_Z];
     int64_t box_bytes = gather_box_bytes(job, strips);
-    plan->batch = rk_clamp(knob("BATCHES", 1) * launch->threads / entries, 1,
-                           (int)(GATHER_TABLE_BYTES / box_bytes));
+    plan->batch = rk_clamp(launch->threads / entries, 1, (int)(GATHER_TABLE_BYTES / box_bytes));
     int stage_bytes =
         plan->channels_last ? 0 : launch->threads * (RK_STRIP + 1) * (int)sizeof(float);
     return launch_tiles(planner, rk_max(plan->batch * (int)box_bytes, stage_bytes));
@@ -176,8 +177,7 @@ static bool plan_columns(rk_planner *planner) {
         return false;
     }
     const int *bins = planner->job->patches.size;
-    rk_limit_threads(planner,
-                     knob("THREADS", rk_max(1 << rk_bits_for(rk_max(bins[RK_X], bins[RK_Y])), 64)));
+    rk_limit_threads(planner, rk_max(1 << rk_bits_for(rk_max(bins[RK_X], bins[RK_Y])), 64));
     plan->tile[RK_X] = launch->threads;
     plan->tile[RK_Y] = RK_COLUMN_ROWS;
     plan->tile[RK_Z] = 1;
@@ -230,7 +230,7 @@ static bool plan_scatter(rk_planner *planner) {
     /* A term is under 2^(precision + 1), and a sum has to stay under 2^63. */
     enum { SUM_BITS = 61, WANTED_PRECISION = 32 };
     int spare_bits = rk_clamp(SUM_BITS - WANTED_PRECISION - term_bits(job), 0, 16);
-    plan->batch = rk_min(knob("BATCH", SCATTER_BATCH), rk_clamp(call->boxes, 1, 1 << spare_bits));
+    plan->batch = rk_min(SCATTER_BATCH, rk_clamp(call->boxes, 1, 1 << spare_bits));
     plan->precision = SUM_BITS - term_bits(job) - rk_bits_for(plan->batch);
 
     int cell_bytes = job->is_float64 ? 28 : 16;
@@ -240,9 +240,11 @@ static bool plan_scatter(rk_planner *planner) {
     const rk_view *level = group_of(planner);
     plan->channels_last = rk_has_channels_last(level);
     /* Small planes share a block, so that its threads have work. */
-    int64_t planes = plan->channels_last ? knob("PLANES", 8)
-                                         : 512 / rk_max(rk_least(rk_view_pixels(level), 512), 1);
-    plan->chunk = rk_clamp(level->stored_channels, 1, rk_least(planes, 8));
+    int64_t planes =
+        plan->channels_last
+            ? MOST_PLANES
+            : 2 * RK_MAX_THREADS / rk_max(rk_least(rk_view_pixels(level), INT32_MAX), 1);
+    plan->chunk = rk_max(rk_least(planes, rk_min(level->stored_channels, MOST_PLANES)), 1);
     shape_scatter_tile(planner, cells / plan->chunk);
     return launch_tiles(planner, (int64_t)cell_bytes * plan->chunk * plan->tile[RK_X] *
                                      plan->tile[RK_Y] * plan->tile[RK_Z]);

@@ -5,16 +5,6 @@
 
 #include "gpu/queue.h"
 
-#ifdef RK_TUNING
-#include <stdlib.h>
-static inline int knob(const char *name, int usual) {
-    const char *value = getenv(name);
-    return value ? atoi(value) : usual;
-}
-#else
-#define knob(name, usual) (usual)
-#endif
-
 /* The next launch, for one group of levels. */
 typedef struct {
     const rk_job *job;

@@ -31,4 +31,25 @@ if("opencl" IN_LIST built)
   roikit_gpu_test(opencl kernels OpenCL::OpenCL test_kernels.c)
   roikit_gpu_test(opencl api OpenCL::OpenCL test_opencl.c)
   roikit_gpu_example(opencl OpenCL::OpenCL)
+
+  # Oclgrind checks every access for bounds and races. It also stands for a device with small
+  # work-groups and the least local memory, and for one without double. It cannot run inlined code.
+  function(roikit_oclgrind_test name threads options program)
+    add_test(NAME oclgrind_${name}
+             COMMAND ${OCLGRIND} --data-races --check-api --max-errors 3 --num-threads 1
+                     --max-wgsize ${threads} --local-mem-size 32768
+                     --build-options "-O0 -Dalways_inline=unused ${options}"
+                     $<TARGET_FILE:test_opencl_${program}> ${ARGN})
+    set_tests_properties(oclgrind_${name} PROPERTIES LABELS gpu
+                         FAIL_REGULAR_EXPRESSION "Oclgrind|OCLGRIND|Kernel: +roikit")
+  endfunction()
+
+  find_program(OCLGRIND oclgrind)
+  if(OCLGRIND)
+    roikit_oclgrind_test(operations 32 -DRK_NO_FLOAT64 kernels every_operation_and_pass
+                         more_levels_than_one_launch_takes rows_after_the_end_are_not_checked)
+    roikit_oclgrind_test(paths 16 "" kernels rare_paths bad_boxes a_copy_to_channels_last)
+    roikit_oclgrind_test(types 256 "" kernels every_type)
+    roikit_oclgrind_test(api 8 "" api images)
+  endif()
 endif()

@@ -10,7 +10,7 @@ static void open_device(void) {
     need_device(ROIKIT_OPENCL, "opencl");
     cl_platform_id platforms[16];
     cl_uint count = 0;
-    CHECK(clGetPlatformIDs(COUNT(platforms), platforms, &count) == CL_SUCCESS);
+    CHECK(clGetPlatformIDs(COUNT(platforms), platforms, &count) == CL_SUCCESS && count > 0);
     for (cl_uint i = 0; opencl_device == NULL && i < 2 * count; i++) {
         cl_device_type kinds = i < count ? CL_DEVICE_TYPE_GPU : CL_DEVICE_TYPE_ALL;
         clGetDeviceIDs(platforms[i % count], kinds, 1, &opencl_device, NULL);

@@ -65,13 +65,14 @@ static void check_shapes(const shape *shapes, int count, roikit_dtype dtype) {
 
 static void rare_paths(void) {
     static const shape shapes[] = {
-        {ALIGN, 70, 80, 1, {2, 2}, {1, 1}, ROIKIT_NCHW},    /* more images than masks */
-        {ALIGN, 1, 3, 8, {1, 1100}, {1, 2}, ROIKIT_NHWC},   /* more tiles in a row than masks */
-        {PRECISE, 1, 4, 4, {1, 400}, {1, 1}, ROIKIT_NHWC},  /* bins too long for the tables */
-        {ALIGN, 1, 2, 3, {6, 300}, {2, 270}, ROIKIT_NCHW},  /* more columns of bins than threads */
-        {CROP, 1, 2, 1, {5, 9}, {260, 33}, ROIKIT_NCHW},    /* more rows of bins than threads */
-        {POOL_MAX, 1, 4, 1, {50, 70}, {2, 2}, ROIKIT_NCHW}, /* indices that span several tiles */
-        {ROTATED, 1, 2, 8, {6, 6}, {14, 14}, ROIKIT_NCHWC}, /* tables that fill shared memory */
+        {ALIGN, 70, 80, 1, {2, 2}, {1, 1}, ROIKIT_NCHW},     /* more images than masks */
+        {ALIGN, 1, 3, 8, {1, 1100}, {1, 2}, ROIKIT_NHWC},    /* more tiles in a row than masks */
+        {PRECISE, 1, 6, 4, {1, 900}, {1, 1}, ROIKIT_NHWC},   /* bins too long for the tables */
+        {PRECISE, 1, 6, 1, {3, 120}, {16, 14}, ROIKIT_NCHW}, /* boxes too wide to blend */
+        {ALIGN, 1, 2, 3, {6, 300}, {2, 270}, ROIKIT_NCHW},   /* more columns of bins than threads */
+        {CROP, 1, 2, 1, {5, 9}, {260, 33}, ROIKIT_NCHW},     /* more rows of bins than threads */
+        {POOL_MAX, 1, 4, 1, {50, 70}, {2, 2}, ROIKIT_NCHW},  /* indices that span several tiles */
+        {ROTATED, 1, 2, 8, {6, 6}, {14, 14}, ROIKIT_NCHWC},  /* tables that fill shared memory */
     };
     check_shapes(shapes, COUNT(shapes), ROIKIT_FLOAT32);
 }
@@ -94,10 +95,39 @@ static void large_shapes(void) {
     }
 }
 
-/* The least that is copied to channels last, for a slow simulator. */
-static void copies_to_channels_last(void) {
-    static const shape shapes[] = {{ALIGN, 1, 2, 70, {3, 5}, {5, 7}, ROIKIT_NCHW}};
-    check_shapes(shapes, COUNT(shapes), ROIKIT_FLOAT32);
+/* Just enough to be copied, and with nearly every box off the map, for a slow simulator. */
+static void a_copy_to_channels_last(void) {
+    enum { BOXES = 55 };
+    double rows[BOXES][MOST_COLUMNS];
+    for (int i = 0; i < BOXES; i++) {
+        double corner = i % (BOXES - 1) == 0 ? 0 : -100;
+        memcpy(rows[i], (double[MOST_COLUMNS]){0, corner, corner, corner + 2, corner + 2},
+               sizeof *rows);
+    }
+    problem problem = problem_of(ALIGN, ROIKIT_BACKWARD);
+    problem.rows = rows[0];
+    problem.images = 1;
+    problem.boxes = BOXES;
+    problem.channels = 98;
+    set_sizes(&problem, 1, 2, 2);
+    set_bins(&problem, 1, 7, 7);
+    check_against_cpu(&problem, false);
+}
+
+/* A packed variant of each type, writing in fours and through the stage. */
+static void every_type(void) {
+    static const operation operations[] = {ALIGN, POOL_MAX, ROTATED};
+    for (int i = 0; i < COUNT(operations) * 3; i++) {
+        for (roikit_dtype dtype = ROIKIT_FLOAT32; dtype <= ROIKIT_INT8; dtype++) {
+            problem problem = problem_of(operations[i / 3], i % 3 == 2 && dtype < ROIKIT_UINT8);
+            problem.channels = 12;
+            problem.boxes = 3;
+            problem.form = (form){.dtype = dtype,
+                                  .maps = SECOND_AXIS_LAST,
+                                  .patches = i % 3 == 1 ? DENSE : SECOND_AXIS_LAST};
+            check_against_cpu(&problem, false);
+        }
+    }
 }
 
 static problem pyramid_of_eight(roikit_pass pass, roikit_reduce reduce) {
@@ -317,7 +347,8 @@ static void the_workspace_keeps_its_bound(void) {
 
 const test tests[] = {TEST(every_operation_and_pass),
                       TEST(rare_paths),
-                      TEST(copies_to_channels_last),
+                      TEST(a_copy_to_channels_last),
+                      TEST(every_type),
                       TEST(more_levels_than_one_launch_takes),
                       TEST(bad_boxes),
                       TEST(rows_after_the_end_are_not_checked),

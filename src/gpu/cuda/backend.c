@@ -145,28 +145,6 @@ typedef struct {
 static bool load(rk_queue *queue, rk_launch *launch, roikit_status *status) {
     (void)queue;
     launch->threads = RK_MAX_THREADS;
-#ifdef RK_TUNING
-    static char loaded[256];
-    const char *wanted = getenv("RK_CUBIN") ? getenv("RK_CUBIN") : "";
-    static CUlibrary variant;
-    if (__builtin_strcmp(wanted, loaded) != 0) {
-        __builtin_strcpy(loaded, wanted);
-        variant = NULL;
-        __builtin_memset(kernels, 0, sizeof kernels);
-        __typeof__(cuLibraryLoadFromFile) *from_file =
-            dlsym(dlopen("libcuda.so.1", RTLD_NOW), "cuLibraryLoadFromFile");
-        if (*wanted &&
-            !check(from_file(&variant, wanted, NULL, NULL, 0, NULL, NULL, 0), wanted, status)) {
-            loaded[0] = 0;
-            return false;
-        }
-    }
-    CUkernel tuned;
-    if (variant && !kernels[0][launch->kernel] &&
-        driver.cuLibraryGetKernel(&tuned, variant, rk_kernels[launch->kernel].cuda_name) == 0) {
-        kernels[0][launch->kernel] = tuned;
-    }
-#endif
     if (kernels[launch->flavour][launch->kernel] != NULL) {
         return true;
     }

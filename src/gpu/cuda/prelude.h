@@ -41,7 +41,9 @@ RK_DEVICE void rk_atomic_max(rk_u32 *cell, rk_u32 value) { atomicMax(cell, value
 RK_DEVICE void rk_atomic_min(rk_u32 *cell, rk_u32 value) { atomicMin(cell, value); }
 
 RK_DEVICE int rk_count_bits(rk_u32 word) { return __popc(word); }
-RK_DEVICE int rk_leading_zeros(rk_u32 word) { return __clz((int)word); }
+
+/* To within a few units in the last place. */
+RK_DEVICE float rk_rough_inverse(float value) { return __fdividef(1, value); }
 
 RK_DEVICE float rk_as_float(rk_u32 bits) { return __uint_as_float(bits); }
 RK_DEVICE rk_u32 rk_float_bits(float value) { return __float_as_uint(value); }

@@ -55,12 +55,12 @@ typedef struct {
     int tile[RK_AXES], tiles[RK_AXES];
     int channels; /* with the padding */
     int chunk, chunks;
-    int chunks_first; /* neighbouring blocks differ in their chunk, not their box */
-    int lane_bits;    /* 2^lane_bits neighbouring threads share a bin */
-    int taps;         /* the room for each bin in the table of an axis */
-    int stage;        /* where results are transposed in shared memory; 0: they are not */
-    int blends;       /* the room there for blends instead, in fours of channels */
-    int packed;       /* patches take four channels in one store */
+
+    int lane_bits;      /* 2^lane_bits neighbouring threads share a bin */
+    int taps;           /* the room for each row of the table; even */
+    int taps_at, stage; /* offsets in shared memory; a stage at 0 is none */
+    int stage_pitch;    /* odd, which spreads the lanes over the banks */
+    int blends;         /* the room at `stage` for blends instead, in fours of channels */
 } rk_forward_plan;
 
 /* Masks have a bit for each box. There is one for each slot, image, and row of tiles along each
@@ -125,15 +125,13 @@ typedef struct {
 enum { RK_WORKSPACE_HEAD = 256 };
 
 /* Shapes that the planner and the kernels both know. */
-#ifndef RK_STRIP
-#define RK_STRIP 8
-#endif
 enum {
     RK_QUAD = 4,             /* channels in one packed access */
     RK_MAX_WIDTH = 8,        /* channels that a thread works on at once */
     RK_FORWARD_HEAD = 384,   /* bytes of shared memory before the forward tables */
     RK_LISTING_BYTES = 1280, /* shared memory before a tile's list of boxes */
     RK_MASK_BITS = 32,
+    RK_STRIP = 8,      /* pixels in a row of a tile of the gather kernel */
     RK_MAX_STRIPS = 8, /* rows in a tile of the gather kernel */
     RK_GATHER_MASKS = RK_MAX_STRIPS + 2,
     RK_COLUMN_ROWS = 4, /* rows in a tile of the columns kernel */

@@ -37,7 +37,8 @@ RK_DEVICE int rk_band_index(int column, int x, bool descends) {
     return RK_BAND_PITCH * (descends ? rk_threads() - 1 - column : column) + x;
 }
 
-/* Gives whether the bin has any pixel in the tile. */
+/* Gives whether the bin has any pixel in the tile. Its pixels ascend, and are cleared as they come.
+ */
 RK_DEVICE bool rk_weigh_column(rk_rules rules, rk_axis axis, int q, rk_span tile,
                                rk_column_tables tables) {
     rk_bin bin = rk_bin_of(rules, axis, q, tile);
@@ -181,9 +182,8 @@ RK_DEVICE void rk_gather_columns(RK_PARAMETERS, rk_variant variant) {
         rk_forget_bins(rk_column_tables_of(call, shared), i);
     }
     rk_open_tile(call, shared);
-    rk_triple any_bin = {0, 0, 0};
     rk_reader reader =
-        rk_bin_reader(call, variant, call->patches, 0, any_bin, head->first_channel, 0, 0);
+        rk_channel_reader(call, variant, call->patches, 0, head->first_channel, 0, 0);
     rk_column_sums sums = rk_no_column_sums();
     for (int word = 0; word < rk_mask_words(call); word += rk_threads()) {
         rk_window window = rk_open_window(call, memory, shared, word);

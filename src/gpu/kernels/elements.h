@@ -90,7 +90,7 @@ RK_DEVICE int rk_size_of(int type) {
 }
 
 RK_DEVICE rk_int64 rk_channel_at(rk_layout layout, int channel) {
-    if (layout.block == 1) {
+    if (layout.block <= 1) {
         return (rk_u32)channel * layout.block_stride;
     }
     rk_u32 block = (rk_u32)channel / (rk_u32)layout.block;
@@ -305,14 +305,14 @@ RK_DEVICE int rk_take_digit(rk_int64 *number, int base) {
     return digit;
 }
 
-/* Divides numbers under 2^20 in three instructions. */
+/* Divides numbers under 2^19 in three instructions. */
 typedef struct {
     int base;
     float inverse;
 } rk_divisor;
 
 RK_DEVICE rk_divisor rk_divisor_of(int base) {
-    rk_divisor divisor = {base, 1 / (float)base};
+    rk_divisor divisor = {base, rk_rough_inverse((float)base)};
     return divisor;
 }
 

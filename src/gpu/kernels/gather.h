@@ -6,11 +6,6 @@
 
 #include "gpu/kernels/tiles.h"
 
-#ifndef RK_BIN_ROWS
-#define RK_BIN_ROWS 1
-#define RK_BIN_COLUMNS 4
-#endif
-
 typedef struct {
     rk_values pixel[RK_STRIP];
 } rk_strip;
@@ -111,6 +106,7 @@ typedef struct {
     rk_real weight;
 } rk_bins;
 
+/* Gives RK_MASK_BITS if there are none left. */
 RK_DEVICE int rk_take_bit(rk_u32 *bits) {
     int bit = rk_lowest_bit(*bits);
     *bits &= *bits - 1;
@@ -120,46 +116,36 @@ RK_DEVICE int rk_take_bit(rk_u32 *bits) {
 /* Adds up a few columns of bins over their rows, and then spreads each sum along the strip. */
 RK_DEVICE void rk_add_bins(rk_strip *sums, const rk_reader *reader, rk_bins bins, int strip,
                            bool rotated) {
+    enum { RK_AT_ONCE = 4 };
     while (bins.columns != 0) {
-        int column[RK_BIN_COLUMNS];
-        rk_values column_sum[RK_BIN_COLUMNS];
+        int column[RK_AT_ONCE];
+        rk_values column_sum[RK_AT_ONCE];
         RK_UNROLL
-        for (int j = 0; j < RK_BIN_COLUMNS; j++) {
+        for (int j = 0; j < RK_AT_ONCE; j++) {
             column[j] = rk_take_bit(&bins.columns);
             column_sum[j] = rk_splat(0);
         }
         rk_u32 rows = bins.rows;
         do {
-            rk_raw raw[RK_BIN_ROWS][RK_BIN_COLUMNS];
-            rk_real weight[RK_BIN_ROWS];
+            rk_u32 row = rk_take_bit(&rows);
+            rk_raw raw[RK_AT_ONCE];
             RK_UNROLL
-            for (int i = 0; i < RK_BIN_ROWS; i++) {
-                int row = rk_take_bit(&rows);
-                bool has_row = i == 0 || (!rotated && row < RK_MASK_BITS);
-                weight[i] =
-                    !has_row ? 0 : (rotated ? 1 : bins.weight * bins.row_weights[row].at[strip]);
-                RK_UNROLL
-                for (int j = 0; j < RK_BIN_COLUMNS; j++) {
-                    raw[i][j] = rk_no_raw();
-                    if (has_row && (j == 0 || column[j] < RK_MASK_BITS)) {
-                        raw[i][j] =
-                            rk_fetch_from_buffer(bins.patch, reader,
-                                                 (rk_u32)row * reader->stride[RK_Y] +
-                                                     (rk_u32)column[j] * reader->stride[RK_X]);
-                    }
+            for (int j = 0; j < RK_AT_ONCE; j++) {
+                raw[j] = rk_no_raw();
+                if (j == 0 || column[j] < RK_MASK_BITS) {
+                    rk_int64 offset =
+                        row * reader->stride[RK_Y] + (rk_u32)column[j] * reader->stride[RK_X];
+                    raw[j] = rk_fetch_from_buffer(bins.patch, reader, offset);
                 }
             }
+            rk_real weight = rotated ? 1 : bins.weight * bins.row_weights[row].at[strip];
             RK_UNROLL
-            for (int i = 0; i < RK_BIN_ROWS; i++) {
-                RK_UNROLL
-                for (int j = 0; j < RK_BIN_COLUMNS; j++) {
-                    column_sum[j] =
-                        rk_add_scaled(column_sum[j], weight[i], rk_decode(reader, raw[i][j]));
-                }
+            for (int j = 0; j < RK_AT_ONCE; j++) {
+                column_sum[j] = rk_add_scaled(column_sum[j], weight, rk_decode(reader, raw[j]));
             }
         } while (!rotated && rows != 0);
         RK_UNROLL
-        for (int j = 0; j < RK_BIN_COLUMNS; j++) {
+        for (int j = 0; j < RK_AT_ONCE; j++) {
             if (j > 0 && column[j] == RK_MASK_BITS) {
                 break;
             }
@@ -285,9 +271,8 @@ RK_DEVICE void rk_gather(RK_PARAMETERS, rk_variant variant, bool rotated) {
     int strip = rk_thread() >> plan.lane_bits;
     int lane = rk_thread() - (strip << plan.lane_bits);
     bool has_strip = strip < head->pixels.y.end - head->pixels.y.first;
-    rk_triple any_bin = {0, 0, 0};
-    rk_reader reader = rk_bin_reader(call, variant, call->patches, 0, any_bin, head->first_channel,
-                                     lane, plan.lane_bits);
+    rk_reader reader = rk_channel_reader(call, variant, call->patches, 0, head->first_channel, lane,
+                                         plan.lane_bits);
     rk_strip sums;
     RK_UNROLL
     for (int x = 0; x < RK_STRIP; x++) {

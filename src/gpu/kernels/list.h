@@ -4,19 +4,6 @@
 #ifndef RK_GPU_KERNELS_LIST_H
 #define RK_GPU_KERNELS_LIST_H
 
-#ifndef RK_TAPS_WIDTH
-#define RK_TAPS_WIDTH 8
-#endif
-#ifndef RK_TAPS_BLOCKS
-#define RK_TAPS_BLOCKS 3
-#endif
-#ifndef RK_STRIDED_BLOCKS
-#define RK_STRIDED_BLOCKS 4
-#endif
-#ifndef RK_GATHER_BLOCKS
-#define RK_GATHER_BLOCKS 2
-#endif
-
 /* clang-format off */
 
 /* These serve any call that they suit, and are compiled for float64 too. */
@@ -36,36 +23,36 @@
     X(box_totals,         RK_ANY,  0, 1, 1)
 
 #define RK_TUNED_KERNELS(X)                                                                        \
-    X(repack,             RK_F32,  0, 1, 5)                                                        \
-    X(repack,             RK_F16,  0, 1, 5)                                                        \
-    X(repack,             RK_U8,   0, 1, 5)                                                        \
-    X(forward_taps,       RK_F32,  1, RK_TAPS_WIDTH, RK_TAPS_BLOCKS)                               \
-    X(forward_taps,       RK_F16,  1, RK_TAPS_WIDTH, RK_TAPS_BLOCKS)                               \
-    X(forward_taps,       RK_BF16, 1, RK_TAPS_WIDTH, RK_TAPS_BLOCKS)                               \
-    X(forward_taps,       RK_U8,   1, RK_TAPS_WIDTH, RK_TAPS_BLOCKS)                               \
-    X(forward_taps,       RK_F32,  0, 4, RK_STRIDED_BLOCKS)                                        \
-    X(forward_taps,       RK_F16,  0, 4, RK_STRIDED_BLOCKS)                                        \
-    X(forward_taps,       RK_BF16, 0, 4, RK_STRIDED_BLOCKS)                                        \
-    X(forward_taps,       RK_U8,   0, 4, RK_STRIDED_BLOCKS)                                        \
-    X(forward_blends,     RK_F32,  0, 4, 4)                                                        \
-    X(forward_blends,     RK_F16,  0, 4, 4)                                                        \
-    X(forward_blends,     RK_BF16, 0, 4, 4)                                                        \
-    X(forward_blends,     RK_ANY,  0, 4, 4)                                                        \
-    X(forward_window,     RK_F32,  1, 4, 4)                                                        \
-    X(forward_window,     RK_F16,  1, 4, 4)                                                        \
-    X(forward_window,     RK_BF16, 1, 4, 4)                                                        \
-    X(forward_window,     RK_U8,   1, 4, 4)                                                        \
+    X(repack,             RK_F32,  0, 1, 4)                                                        \
+    X(repack,             RK_F16,  0, 1, 4)                                                        \
+    X(repack,             RK_U8,   0, 1, 4)                                                        \
+    X(forward_taps,       RK_F32,  1, 8, 2)                                                        \
+    X(forward_taps,       RK_F16,  1, 8, 2)                                                        \
+    X(forward_taps,       RK_BF16, 1, 8, 2)                                                        \
+    X(forward_taps,       RK_U8,   1, 8, 2)                                                        \
+    X(forward_taps,       RK_F32,  0, 4, 3)                                                        \
+    X(forward_taps,       RK_F16,  0, 4, 3)                                                        \
+    X(forward_taps,       RK_BF16, 0, 4, 3)                                                        \
+    X(forward_taps,       RK_U8,   0, 4, 3)                                                        \
+    X(forward_blends,     RK_F32,  0, 4, 3)                                                        \
+    X(forward_blends,     RK_F16,  0, 4, 3)                                                        \
+    X(forward_blends,     RK_BF16, 0, 4, 3)                                                        \
+    X(forward_blends,     RK_ANY,  0, 4, 3)                                                        \
+    X(forward_window,     RK_F32,  1, 4, 3)                                                        \
+    X(forward_window,     RK_F16,  1, 4, 3)                                                        \
+    X(forward_window,     RK_BF16, 1, 4, 3)                                                        \
+    X(forward_window,     RK_U8,   1, 4, 3)                                                        \
     X(forward_rotated,    RK_F32,  1, 8, 2)                                                        \
     X(forward_rotated,    RK_ANY,  1, 8, 2)                                                        \
     X(forward_maximum,    RK_ANY,  1, 8, 2)                                                        \
-    X(gather_upright,     RK_F32,  1, 4, RK_GATHER_BLOCKS)                                         \
-    X(gather_upright,     RK_F16,  1, 4, RK_GATHER_BLOCKS)                                         \
-    X(gather_upright,     RK_BF16, 1, 4, RK_GATHER_BLOCKS)                                         \
+    X(gather_upright,     RK_F32,  1, 4, 2)                                                        \
+    X(gather_upright,     RK_F16,  1, 4, 2)                                                        \
+    X(gather_upright,     RK_BF16, 1, 4, 2)                                                        \
     X(gather_upright,     RK_ANY,  0, 4, 2)                                                        \
     X(gather_rotated,     RK_ANY,  1, 4, 2)                                                        \
     X(gather_rotated,     RK_ANY,  0, 4, 2)                                                        \
-    X(gather_columns,     RK_F32,  0, 4, 3)                                                        \
-    X(gather_columns,     RK_ANY,  0, 4, 3)                                                        \
+    X(gather_columns,     RK_F32,  0, 4, 2)                                                        \
+    X(gather_columns,     RK_ANY,  0, 4, 2)                                                        \
     X(scatter_to_indices, RK_F32,  0, 1, 4)
 
 /* clang-format on */

@@ -219,24 +219,35 @@ RK_DEVICE rk_values rk_maximum(rk_rules rules, const rk_frame *frame, rk_triple 
     return best;
 }
 
-/* The channel of the maps that a channel of a bin reads. */
-RK_DEVICE int rk_map_channel(const rk_call *call, int channel, rk_triple bin) {
-    return call->rules.position_sensitive
-               ? (channel * call->bins[RK_Y] + bin.y) * call->bins[RK_X] + bin.x
-               : channel;
-}
-
-/* A reader of some of a bin's channels, on the image at `offset`. */
-RK_DEVICE rk_reader rk_bin_reader(const rk_call *call, rk_variant variant, rk_layout layout,
-                                  rk_int64 offset, rk_triple bin, int first, int lane,
-                                  int lane_bits) {
+/* A reader of a thread's channels from `first` on, on the image at `offset`. */
+RK_DEVICE rk_reader rk_channel_reader(const rk_call *call, rk_variant variant, rk_layout layout,
+                                      rk_int64 offset, int first, int lane, int lane_bits) {
     rk_reader reader = rk_reader_of(variant, layout, call->zero_point);
     RK_UNROLL
     for (int j = 0; j < RK_MAX_WIDTH; j++) {
         int channel = first + rk_lane_channel(variant, lane, lane_bits, j);
-        channel = rk_readable_channel(variant, channel, call->patch_channels);
-        channel = variant.packed ? channel : rk_map_channel(call, channel, bin);
-        reader.channel[j] = offset + rk_channel_at(layout, channel);
+        reader.channel[j] =
+            offset +
+            rk_channel_at(layout, rk_readable_channel(variant, channel, call->patch_channels));
+    }
+    return reader;
+}
+
+/* The same for a bin, which has channels of its own if the maps are position-sensitive. */
+RK_DEVICE rk_reader rk_bin_reader(const rk_call *call, rk_variant variant, rk_layout layout,
+                                  rk_int64 offset, rk_triple bin, int first, int lane,
+                                  int lane_bits) {
+    if (variant.packed || !call->rules.position_sensitive) {
+        return rk_channel_reader(call, variant, layout, offset, first, lane, lane_bits);
+    }
+    rk_reader reader = rk_reader_of(variant, layout, call->zero_point);
+    RK_UNROLL
+    for (int j = 0; j < RK_MAX_WIDTH; j++) {
+        int channel =
+            rk_min(first + rk_lane_channel(variant, lane, lane_bits, j), call->patch_channels - 1);
+        reader.channel[j] =
+            offset +
+            rk_channel_at(layout, (channel * call->bins[RK_Y] + bin.y) * call->bins[RK_X] + bin.x);
     }
     return reader;
 }

@@ -46,12 +46,6 @@ static bool build_program(const target *on, const rk_launch *launch, cl_program 
                    kernel->width, on->limits.slots, flavours[launch->flavour],
                    on->has_float64 ? "" : "-DRK_NO_FLOAT64", on->limits.is_cpu ? "-DRK_ON_CPU" : "",
                    on->rounds_division ? "-cl-fp32-correctly-rounded-divide-sqrt" : "");
-#ifdef RK_TUNING
-    if (getenv("RK_CL_OPTIONS")) {
-        strcat(options, " ");
-        strcat(options, getenv("RK_CL_OPTIONS"));
-    }
-#endif
     const char *source = rk_opencl_source;
     cl_int error = CL_SUCCESS;
     *program = rk_cl.clCreateProgramWithSource(on->context, 1, &source, NULL, &error);

@@ -81,7 +81,9 @@ RK_DEVICE void rk_atomic_max(__local rk_u32 *cell, rk_u32 value) { atomic_max(ce
 RK_DEVICE void rk_atomic_min(__local rk_u32 *cell, rk_u32 value) { atomic_min(cell, value); }
 
 RK_DEVICE int rk_count_bits(rk_u32 word) { return (int)popcount(word); }
-RK_DEVICE int rk_leading_zeros(rk_u32 word) { return (int)clz(word); }
+
+/* To within a few units in the last place, which native_recip does not promise. */
+RK_DEVICE float rk_rough_inverse(float value) { return 1 / value; }
 
 RK_DEVICE float rk_as_float(rk_u32 bits) { return as_float(bits); }
 RK_DEVICE rk_u32 rk_float_bits(float value) { return as_uint(value); }
