@@ -4,7 +4,7 @@ PYTHON ?= python3
 # An environment given as VENV=... is used as it is.
 VENV = .venv
 BUILD ?= build
-JOBS ?= 1
+JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
 # Compiling for every card takes minutes, so only the wheel does.
 ROIKIT_CUDA_ARCHITECTURES ?= native
 
