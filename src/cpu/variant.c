@@ -53,6 +53,7 @@ static bool run(const rk_job *job, const rk_threads *threads, void *workspace,
     arena from = {(char *)workspace + -(uintptr_t)workspace % CACHE_LINE, 0};
     box_list boxes;
     carve_boxes(job, &from, &boxes);
+    boxes.strip = p.strip;
     if (!read_boxes(job, &boxes, status)) {
         return false;
     }

@@ -18,6 +18,7 @@ typedef struct {
 typedef struct {
     box_record *records; /* by row */
     int *order, *spare;  /* rows, by key and then by number */
+    int strip;           /* see the plan */
     uint64_t keys_per_map;
     double pixels[RK_MAX_LEVELS]; /* roughly how many the boxes read, in one channel */
 } box_list;
@@ -182,7 +183,7 @@ static bool refuse_box(const rk_job *job, int row, bool is_index, roikit_status 
 
 RK_INLINE int major_axis(const rk_job *job) { return job->rules.dims - 1; }
 
-/* Notes roughly where a box starts: by the slab's columns, then along the major axis. */
+/* Notes roughly where a box lies: the strip of its middle, then its start along the major axis. */
 RK_INLINE void note_position(const rk_rules *rules, const rk_job *job, rk_box box,
                              box_record *record, box_list *list) {
     const rk_view *map = &rk_job_levels(job)[record->level];
@@ -196,6 +197,7 @@ RK_INLINE void note_position(const rk_rules *rules, const rk_job *job, rk_box bo
             rk_ends ends = rk_ends_of(*rules, box, axis);
             rk_real side = RK_MATH(fabs)(rules->rotated ? ends.c2 : ends.c2 - ends.c1);
             rk_real low = rules->rotated ? ends.c1 - side / 2 : rk_min_real(ends.c1, ends.c2);
+            low += axis == RK_X && rules->dims > 1 ? side / 2 : 0;
             start[axis] = rk_clamp((int)(low * scale), 0, map->size[axis] - 1);
             int samples = rules->sampling == RK_POINT ? 1 : rules->ratio[axis];
             rk_real most = samples > 0 ? (rk_real)(2 * samples * job->patches.size[axis]) : size;
@@ -203,7 +205,7 @@ RK_INLINE void note_position(const rk_rules *rules, const rk_job *job, rk_box bo
         }
     }
     int major = rules->dims - 1;
-    uint64_t band = major == RK_X ? 0 : (uint64_t)start[RK_X] / MOST_SLAB_COLUMNS;
+    uint64_t band = major == RK_X ? 0 : (uint64_t)(start[RK_X] / list->strip);
     record->key = band * (uint64_t)map->size[major] + (uint64_t)start[major];
     list->pixels[record->level] += pixels;
 }
@@ -256,7 +258,7 @@ static uint64_t finish_keys(const rk_job *job, box_list *list) {
     list->keys_per_map = 1;
     for (int level = 0; level < job->levels; level++) {
         const int *size = rk_job_levels(job)[level].size;
-        int bands = major_axis(job) == RK_X ? 1 : pieces(size[RK_X], MOST_SLAB_COLUMNS);
+        int bands = major_axis(job) == RK_X ? 1 : pieces(size[RK_X], list->strip);
         uint64_t keys = (uint64_t)bands * (uint64_t)size[major_axis(job)];
         list->keys_per_map = keys > list->keys_per_map ? keys : list->keys_per_map;
     }

@@ -5,7 +5,7 @@
 #include "cpu/passes/crew.h"
 #include "cpu/passes/rotated.h"
 #include "cpu/passes/sample_max.h"
-#include "cpu/passes/separable.h"
+#include "cpu/passes/sweep.h"
 
 /* Whether a crop's bin has its sample off the map. */
 RK_INLINE bool is_outside(const rk_job *job, const placed_box *box, int axis, int p) {
@@ -129,6 +129,9 @@ static void forward_task(worker *w, const void *details, size_t task) {
     int64_t end = part_start(tasks->items, tasks->parts, part + 1);
     channel_group first = nth_group(p, first_group);
     open_notes(w, part, &first);
+    sweep swept;
+    swept.count = 0;
+    swept.strip = 0;
     for (int64_t i = item / p->tiles, tile = item % p->tiles; item < end; i++, tile = 0) {
         int row = w->boxes->order[i];
         prefetch_box(p->job, w->boxes, i + 2);
@@ -140,11 +143,18 @@ static void forward_task(worker *w, const void *details, size_t task) {
         }
         placed_box box;
         bool is_placed = place_box(p->job, w->boxes, row, &box);
+        if (p->sweeps && is_placed && add_to_sweep(w, &box, &first, &swept)) {
+            item++;
+            continue;
+        }
         for (; tile < p->tiles && item < end; tile++, item++) {
             for (int64_t group = 0; group < tasks->groups_in_task; group++) {
                 forward_item(w, row, is_placed ? &box : NULL, first_group + group, tile);
             }
         }
+    }
+    if (p->sweeps) {
+        finish_sweep(w, &swept);
     }
 }
 
@@ -157,7 +167,8 @@ static void run_forward(const crew *team) {
     tasks.group_tasks = splits_groups ? groups : 1;
     tasks.groups_in_task = splits_groups ? 1 : groups;
     /* Each cut through the boxes makes a second slab load the pixels around it. */
-    tasks.parts = parts_for(team, tasks.items, tasks.group_tasks, p->maps_in_place ? 16 : 4);
+    tasks.parts = parts_for(team, tasks.items, tasks.group_tasks,
+                            p->sweeps ? 8 : (p->maps_in_place ? 16 : 4));
     run_tasks(team, forward_task, &tasks, tasks.parts * tasks.group_tasks);
 }
 

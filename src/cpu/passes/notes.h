@@ -52,7 +52,7 @@ RK_INLINE void *append(char **end, const void *array, int count, size_t size) {
 }
 
 /* Notes the box that was last asked for, if that keeps the notes in order and there is room. */
-static void keep_note(worker *w, const tile_recipe *tile) {
+static const tile_recipe *keep_note(worker *w, const tile_recipe *tile) {
     notebook *notes = &w->notes;
     const row_recipe *x = &tile->x;
     int x_terms = x->few != MANY_TERMS ? x->few * x->results : x->first_term[x->results];
@@ -60,8 +60,8 @@ static void keep_note(worker *w, const tile_recipe *tile) {
     size_t most =
         sizeof(note) + CACHE_LINE +
         (size_t)(x_terms + x->columns + x->results + y_terms + length_of(tile->y.results) + 2) * 24;
-    if (notes->read != notes->pages.used || notes->pages.used + most > NOTE_BYTES) {
-        return;
+    if (notes->read != notes->pages.used || notes->pages.used + most > w->plan->note_bytes) {
+        return NULL;
     }
     note *kept = (note *)(notes->pages.memory + notes->pages.used);
     tile_recipe *copy = &kept->tile;
@@ -78,10 +78,12 @@ static void keep_note(worker *w, const tile_recipe *tile) {
     copy->x.source = x->source != NULL ? append(&end, x->source, x->columns, sizeof(int)) : NULL;
     copy->x.first_term =
         x->few == MANY_TERMS ? append(&end, x->first_term, x->results + 1, sizeof(int)) : NULL;
+    copy->x.needs = x->needs != NULL ? append(&end, x->needs, x->results, sizeof(int)) : NULL;
     take(&notes->pages, (uint64_t)(end - (char *)kept), 1);
     kept->position = notes->position;
     kept->bytes = (size_t)(notes->pages.used - notes->read);
     notes->read = notes->pages.used;
+    return copy;
 }
 
 #endif

@@ -16,7 +16,7 @@ enum {
     NARROW_SLAB_BYTES = 1 << 20,
     TILE_BYTES = 400 << 10,
     SLOT_BYTES = 256 << 10,
-    NOTE_BYTES = 1000 << 10, /* only where tiles and slots are small */
+    NOTE_BYTES = 1000 << 10, /* only where tiles and slots are small, or there is no slab */
     MOST_TILE_SIDE = 256,
     MOST_ROWS = 1024, /* of a window or a tile */
     MOST_NARROW_COLUMNS = 1024,
@@ -49,7 +49,9 @@ typedef struct {
     int tile[RK_AXES];
     int64_t tiles; /* in one bin set */
     bool maps_in_place;
-    bool streams, prefetches_patches, keeps_notes;
+    bool streams, prefetches_patches, keeps_notes, sweeps;
+    uint64_t note_bytes;
+    int strip; /* boxes are sorted in strips of this many columns */
     /* For each level: the most pixels that a window, and so the slab, holds, and the same for the
      * regions of a gradient. */
     int window[RK_MAX_LEVELS][RK_AXES];
@@ -233,13 +235,20 @@ static bool is_worth_streaming(const rk_job *job) {
     return bytes >= STREAMED_BYTES;
 }
 
-static bool is_worth_noting(const plan *p) {
+static void plan_notes(plan *p) {
     const rk_job *job = p->job;
     bool is_simple = p->family == WEIGHTED_SUM && job->rules.dims < 3 && job->fill == 0 &&
                      p->tiles * p->bin_sets * p->set_size == 1;
-    return is_simple && p->groups > 2 && pixel_bytes(p) < WIDE_PIXEL_BYTES &&
-           volume_of(p->tile) * pixel_bytes(p) <= 64 << 10 &&
-           (job->pass == ROIKIT_BACKWARD || (job->pass == ROIKIT_FORWARD && !p->maps_in_place));
+    bool is_wide = pixel_bytes(p) >= WIDE_PIXEL_BYTES;
+    bool is_forward = job->pass == ROIKIT_FORWARD;
+    p->keeps_notes = is_simple && p->groups > 2 && !is_wide &&
+                     volume_of(p->tile) * pixel_bytes(p) <= 64 << 10 &&
+                     (job->pass == ROIKIT_BACKWARD || (is_forward && !p->maps_in_place));
+    p->sweeps = is_simple && is_forward && is_wide && p->maps_in_place && p->groups == 1 &&
+                job->rules.dims == 2 && job->patches.count >= 32 &&
+                job->patches.stored_channels == job->patches.channels;
+    p->note_bytes = p->keeps_notes || p->sweeps ? NOTE_BYTES : 0;
+    p->strip = p->sweeps ? 24 : MOST_SLAB_COLUMNS;
 }
 
 static void make_plan(const rk_job *job, int threads, plan *p) {
@@ -260,7 +269,7 @@ static void make_plan(const rk_job *job, int threads, plan *p) {
     p->set_size = job->rules.position_sensitive && row_bins <= 16 ? row_bins : 1;
     plan_channels(p, slab_bytes);
     plan_tiles(p);
-    p->keeps_notes = is_worth_noting(p);
+    plan_notes(p);
     slice first = {&job->patches, 0, 0, 1, p->group, {0, 0}};
     p->prefetches_patches = is_backward && p->tiles * p->bin_sets == 1 && packed_bytes(&first) > 0;
     for (int level = 0; level < job->levels; level++) {

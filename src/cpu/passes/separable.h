@@ -35,6 +35,11 @@ RK_INLINE int prefetch_rows(const row_recipe *recipe, const char *column, const 
     return end;
 }
 
+RK_INLINE terms row_terms(const tile_recipe *tile, int j) {
+    const int *first = tile->y.first + j;
+    return (terms){tile->row_offset + first[0], tile->y.weight + first[0], first[1] - first[0]};
+}
+
 static void apply_recipe(worker *w, const tile_recipe *tile, const pixels *from,
                          const destination *to) {
     const row_recipe *recipe = &tile->x;
@@ -49,7 +54,7 @@ static void apply_recipe(worker *w, const tile_recipe *tile, const pixels *from,
     for (int z = tile->z.results.first; z < tile->z.results.end; z++) {
         char *row = pixel_at(&to->at, tile->first_result, y.results.first, z);
         for (int j = 0; j < length_of(y.results); j++, row += to->at.stride[RK_Y]) {
-            terms rows = {offset + y.first[j], y.weight + y.first[j], y.first[j + 1] - y.first[j]};
+            terms rows = row_terms(tile, j);
             look_ahead(w->next);
             if (is_volume) {
                 rows = rows_in_planes(w, &tile->z, z - tile->z.results.first, from, rows);

@@ -104,7 +104,7 @@ static void carve_weighted_sum(const plan *p, const int pixels[RK_AXES], arena *
         is_backward ? (uint64_t)p->tile[RK_X] : (p->set_size > 1 ? taps : (uint64_t)pixels[RK_X]);
     uint64_t results = (uint64_t)(is_backward ? pixels[RK_X] * p->set_size : p->tile[RK_X]);
     uint64_t pitch = (uint64_t)p->pitch + (p->is_narrow ? 0 : CACHE_LINE / sizeof(rk_real));
-    w->notes.pages.memory = take(from, p->keeps_notes ? NOTE_BYTES : 0, 1);
+    w->notes.pages.memory = take(from, p->note_bytes, 1);
     w->zeros = take(from, pitch, sizeof(rk_real));
     w->slots = take(from, sources * pitch + RK_PICK_WINDOW, sizeof(rk_real));
     w->row_offset = take(from, (uint64_t)most_taps(pixels[RK_Y], p->tile[RK_Y]), sizeof(ptrdiff_t));
