@@ -138,6 +138,7 @@ SHAPES = [
     Scene("tiny_boxes", draw=boxes.tiny),
     Scene("huge_boxes", draw=boxes.huge, ratio=0, count=4),
     Scene("many_boxes", size=(6, 7), bins=(2, 2), batch=5, count=300, channels=9),
+    Scene("many_wide_boxes", size=(20, 60), bins=(3, 2), count=90, channels=260),
     Scene("large_map", size=(150, 210), ratio=0, batch=1, count=4, channels=3),
     Scene("long_axis", size=(2, 5000), bins=(1, 2), ratio=0, batch=1, count=6, channels=9),
 ]
