@@ -8,7 +8,7 @@ target_compile_definitions(roikit_test_support PUBLIC $<$<BOOL:${ROIKIT_EMBEDDED
 function(roikit_c_test name)
   add_executable(test_${name} test_${name}.c)
   target_link_libraries(test_${name} PRIVATE roikit_test_support)
-  add_test(NAME ${name} COMMAND test_${name})
+  add_test(NAME ${name} COMMAND test_${name} ${ARGN})
 endfunction()
 
 foreach(name agreement known large refusals repeatable workspace)
@@ -20,7 +20,12 @@ if(ROIKIT_EMBEDDED)
   set_tests_properties(symbols PROPERTIES PASS_REGULAR_EXPRESSION "U rk_fail"
                        FAIL_REGULAR_EXPRESSION "U (pthread_|dl|fopen|qsort|mmap|[a-z_]*(alloc|memalign|free))")
 else()
-  roikit_c_test(threads)
+  if(CMAKE_CROSSCOMPILING_EMULATOR)
+    # qemu-user 7.2 aborts when the child of a process with threads starts one.
+    roikit_c_test(threads exit_during_a_call eight_callers_at_once a_small_stack_is_enough)
+  else()
+    roikit_c_test(threads)
+  endif()
   # This one replaces glibc's allocator, as the sanitizers do.
   check_function_exists(__libc_malloc has_glibc)
   if(has_glibc AND NOT CMAKE_C_FLAGS MATCHES "-fsanitize")
