@@ -98,7 +98,10 @@ def detector_tables(options: Options) -> Iterator[Table]:
     torch = importlib.import_module("torch")
     models = importlib.import_module("torchvision.models")
     torch.manual_seed(options.seed)
-    detector = models.detection.maskrcnn_resnet50_fpn(weights_backbone=None, box_score_thresh=0)
+    # The exported loop that pastes masks takes time quadratic in the detections.
+    detector = models.detection.maskrcnn_resnet50_fpn(
+        weights_backbone=None, box_score_thresh=0, box_detections_per_img=20
+    )
     # Otherwise random weights blow the features up, and the proposals with them.
     for block in detector.modules():
         if isinstance(block, models.resnet.Bottleneck):
@@ -107,7 +110,7 @@ def detector_tables(options: Options) -> Iterator[Table]:
     model = importlib.import_module("onnx_runtime.exports").export_detector(detector, image)
 
     note = (
-        "ResNet-50 FPN on an 800x1216 image, with 1000 proposals and 100 detections. The weights "
+        "ResNet-50 FPN on an 800x1216 image, with 1000 proposals and 20 detections. The weights "
         "are random, which puts every box on the finest level."
     )
     table = make_table("onnx-detector", "A whole exported detector", options, note)
