@@ -17,7 +17,7 @@ endforeach()
 
 if(ROIKIT_EMBEDDED)
   add_test(NAME symbols COMMAND ${CMAKE_NM} --undefined-only $<TARGET_FILE:roikit_static>)
-  set_tests_properties(symbols PROPERTIES PASS_REGULAR_EXPRESSION "U rk_fail"
+  set_tests_properties(symbols PROPERTIES PASS_REGULAR_EXPRESSION "U memcpy"
                        FAIL_REGULAR_EXPRESSION "U (pthread_|dl|fopen|qsort|mmap|[a-z_]*(alloc|memalign|free))")
 else()
   if(CMAKE_CROSSCOMPILING_EMULATOR)
