@@ -30,10 +30,11 @@ RK_INLINE rk_real rk_radians(rk_real degrees) {
 RK_INLINE rk_rotation rk_rotation_of(rk_rules rules, rk_box box, rk_axis x, rk_axis y) {
     rk_real angle = rules.degrees ? rk_radians(box.at[RK_ANGLE]) : box.at[RK_ANGLE];
     angle = rules.clockwise ? -angle : angle;
+    /* Float sines differ from one library to the next; double ones all but always round alike. */
     rk_rotation rotation = {{(box.at[0] + rules.shift_before) * x.scale + rules.shift_after,
                              (box.at[1] + rules.shift_before) * y.scale + rules.shift_after},
-                            RK_MATH(cos)(angle),
-                            RK_MATH(sin)(angle)};
+                            (rk_real)cos((rk_number)angle),
+                            (rk_real)sin((rk_number)angle)};
     return rotation;
 }
 
