@@ -42,6 +42,10 @@ RK_INLINE destination destination_for(const worker *w, slice patch, const block 
     int row_length = length_of(bins->along[RK_X]) * p->pitch * p->planes;
     if (earliest != BY_TILE && can_read_in_place(p, patch.view, true) && row_length >= 512) {
         to.how = BY_ROW;
+        if (p->family == WEIGHTED_SUM && p->maps_in_place && !p->is_narrow) {
+            /* That kernel writes no more than the channels, so the row can be one run. */
+            to.at = dense_pixels(tile, bins, patch.count);
+        }
         to.at.plane_stride = to.at.stride[RK_Y];
         to.at.stride[RK_Y] = to.at.stride[RK_Z] = 0;
     }

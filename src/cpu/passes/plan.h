@@ -232,7 +232,14 @@ static bool is_worth_streaming(const rk_job *job) {
         int size = rk_dtype_size(views[i].dtype) + (job->has_indices && rk_writes_patches(job)) * 4;
         bytes += rk_view_pixels(&views[i]) * views[i].count * views[i].channels * size;
     }
-    return bytes >= STREAMED_BYTES;
+    /* A patch's blocks may lie apart, and then short ones cannot be streamed whole. */
+    const rk_view *patches = &job->patches;
+    int64_t block_length = rk_view_pixels(patches) * patches->block;
+    int64_t block_bytes = block_length * rk_dtype_size(patches->dtype);
+    bool is_ragged = rk_writes_patches(job) && patches->block > 1 &&
+                     patches->block_stride != block_length && block_bytes % RK_VECTOR_BYTES != 0 &&
+                     block_bytes < 32 * CACHE_LINE;
+    return bytes >= STREAMED_BYTES && !is_ragged;
 }
 
 static void plan_notes(plan *p) {
