@@ -11,7 +11,8 @@ import roikit
 SCRIPT = """
 import numpy as np, roikit
 call = (np.ones((1, 1, 4, 4), np.float32), [[0, 0, 0, 2, 2]], 1)
-print(roikit.roi_align(*call).item(), [name for name in roikit.info()["devices"] if "opencl" in name])
+devices = [name for name in roikit.info()["devices"] if "opencl" in name]
+print(roikit.roi_align(*call).item(), devices)
 try:
     roikit.roi_align(*call, device="opencl:0")
 except RuntimeError as error:
