@@ -1,6 +1,7 @@
 """Tensors of more than 2^31 elements. Each test takes up to 9 GB and some seconds.
 
 They run on the default instruction set and on CUDA, or on whatever ROIKIT_TEST_BACKENDS selects.
+OpenCL on a CPU takes minutes, so OpenCL runs only when it is selected alone.
 """
 
 import numpy as np
@@ -12,6 +13,7 @@ import roikit
 from .backends import DEFAULT_ISA, PRESENT, SELECTED
 
 ON = [item for item in PRESENT if SELECTED or item.name in (DEFAULT_ISA, "cuda")]
+ON = [item for item in ON if len(ON) == 1 or not str(item).startswith("opencl")]
 pytestmark = pytest.mark.parametrize("on", ON, ids=str)
 
 OPERATORS = {"roi_align": {"sampling_ratio": 1, "aligned": True}, "roi_pool": {}}
