@@ -106,7 +106,7 @@ test-docs: $(call packages,frameworks) .deps/onnxruntime.installed build
 	python -m bench align backward sweep --ours -n 1 -r 'small,[0-9]' --megabytes 1
 
 test-install: $(call packages,wheel) build wheel
-	WHEEL=$$(echo dist/*.whl) $(pytest) tests/python/packaging tests/c/test_install.py
+	WHEEL=$$(echo dist/*.whl) $(pytest) tests/python/packaging tests/c/test_linking.py
 
 # ---- The C tests in other builds, which need requirements/apt.txt ----
 
@@ -154,12 +154,15 @@ fuzz: build-fuzz
 
 c_sources = $(shell find bench examples include plugins python src tests -name '*.[ch]' -o -name '*.cu' -o -name '*.cl')
 
+# The program itself: its launcher needs pkg_resources, which setuptools has dropped.
+clang_tidy = $(VENV)/lib/python*/site-packages/clang_tidy/data/bin/clang-tidy
+
 lint: $(call packages,lint) .deps/onnxruntime.installed build-tests
 	clang-format --dry-run -Werror $(c_sources)
 	ruff check .
 	ruff format --check .
 	mypy
-	@echo $(filter %.c,$(c_sources)) | xargs -n 1 -P $(JOBS) clang-tidy --quiet -p $(BUILD)
+	@echo $(filter %.c,$(c_sources)) | xargs -n 1 -P $(JOBS) $(clang_tidy) --quiet -p $(BUILD)
 
 format: $(call packages,lint)
 	clang-format -i $(c_sources)

@@ -130,8 +130,11 @@ static bool view_dltensor(const DLTensor *source, const char *name, roikit_tenso
     }
     *tensor = roikit_dense(source->data, ROIKIT_FLOAT32, source->ndim, source->shape);
     tensor->byte_offset = (int64_t)source->byte_offset;
-    if (source->strides != NULL) {
-        memcpy(tensor->strides, source->strides, (size_t)source->ndim * sizeof(int64_t));
+    /* CuPy 14 divides a negative stride in bytes as if it were unsigned. Multiplying back wraps to
+     * the true one, and leaves any stride that fits in memory as it is. */
+    int64_t size = source->dtype.bits >= 8 ? source->dtype.bits / 8 : 1;
+    for (int axis = 0; source->strides != NULL && axis < source->ndim; axis++) {
+        tensor->strides[axis] = (int64_t)((uint64_t)source->strides[axis] * (uint64_t)size) / size;
     }
     facts->dtype = source->dtype;
     facts->device = source->device;

@@ -234,6 +234,27 @@ class OnDevice(OldDLPack):
         return capsule
 
 
+class UnsignedStrides(OldDLPack):
+    """Divides strides in bytes as unsigned numbers, as CuPy 14.2 does."""
+
+    def __dlpack__(self, stream=None):
+        capsule = self.array.__dlpack__()
+        get_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
+        tensor = get_pointer(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, b"dltensor")
+        address = (ctypes.c_uint64 * 5).from_address(tensor)[4]
+        strides = [stride % 2**64 // self.array.itemsize for stride in self.array.strides]
+        (ctypes.c_uint64 * len(strides)).from_address(address)[:] = strides
+        return capsule
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64])
+def test_negative_strides_exported_as_unsigned(dtype):
+    x = np.arange(64, dtype=dtype).reshape(1, 1, 8, 8)[:, :, ::-1, ::-1]
+    out = np.empty((1, 1, 2, 2), dtype)
+    roikit.roi_align(UnsignedStrides(x), [[0, 1, 1, 3, 3]], 2, aligned=True, out=out)
+    assert out.ravel().tolist() == [54, 53, 46, 45]
+
+
 def test_arrays_on_the_wrong_device():
     (x,), boxes = ALIGN.maps(), ALIGN.boxes()
     with pytest.raises(ValueError, match="boxes is on cuda:0, but input is on cpu:0"):
