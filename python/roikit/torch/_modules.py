@@ -1,13 +1,27 @@
 """The operators as modules. Keyword options go to the function of the same name."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, ClassVar, Unpack
+from typing import TYPE_CHECKING, Any, ClassVar, Self, Unpack
 
+import torch
 from torch import Tensor, nn
 
 from .._types import CropMethod, PerAxis
 from . import _functions as functions
-from ._functions import Boxes
+from ._script import call_by_name, spell_options
+
+# TorchScript reads the annotations of `forward`, and takes only concrete types.
+if TYPE_CHECKING:
+    from ._functions import Boxes
+
+    Maps = Mapping[str, Tensor]
+    Shapes = Sequence[Sequence[int]]
+    Result = Any
+else:
+    Boxes = Tensor | list[Tensor]
+    Maps = dict[str, Tensor]
+    Shapes = list[tuple[int, int]]
+    Result = Tensor
 
 
 class _Layer(nn.Module):
@@ -24,13 +38,24 @@ class _Layer(nn.Module):
     def _arguments(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in self._names}
 
+    def _call(self, *leading: Any, **named: Any) -> Any:
+        return type(self).function(*leading, **named, **self._arguments())
+
+    def __prepare_scriptable__(self) -> Self:
+        self._name = type(self).function.__name__
+        self._options = spell_options(self._arguments())
+        return self
+
     def extra_repr(self) -> str:
         return ", ".join(f"{name}={value!r}" for name, value in self._arguments().items())
 
 
 class _SingleMap(_Layer):
-    def forward(self, input: Tensor, rois: Boxes) -> Any:
-        return type(self).function(input, rois, **self._arguments())
+    def forward(self, input: Tensor, rois: Boxes) -> Result:
+        if torch.jit.is_scripting():  # type: ignore[attr-defined]
+            named: dict[str, Any] = {"input": input, "boxes": rois}
+            return call_by_name(self._name, self._options, named)
+        return self._call(input, rois)
 
 
 class _Sampled(_SingleMap):
@@ -116,6 +141,8 @@ class PSRoIAlign(_Pooled):
 class CropAndResize(_Layer):
     """See `crop_and_resize`."""
 
+    function = functions.crop_and_resize
+
     def __init__(
         self,
         crop_size: PerAxis,
@@ -127,8 +154,11 @@ class CropAndResize(_Layer):
             crop_size=crop_size, method=method, extrapolation_value=extrapolation_value, **options
         )
 
-    def forward(self, image: Tensor, boxes: Boxes, box_indices: Tensor | None = None) -> Tensor:
-        return functions.crop_and_resize(image, boxes, box_indices, **self._arguments())
+    def forward(self, image: Tensor, boxes: Boxes, box_indices: Tensor | None = None) -> Result:
+        if torch.jit.is_scripting():  # type: ignore[attr-defined]
+            named: dict[str, Any] = {"image": image, "boxes": boxes, "box_indices": box_indices}
+            return call_by_name(self._name, self._options, named)
+        return self._call(image, boxes, box_indices)
 
 
 def _nearest_power_of_two(pixels: int, image_pixels: int) -> float:
@@ -144,6 +174,8 @@ def _nearest_power_of_two(pixels: int, image_pixels: int) -> float:
 
 
 class _Pyramid(_Layer):
+    scales: list[float] | None
+
     def __init__(
         self,
         featmap_names: Sequence[str],
@@ -155,19 +187,23 @@ class _Pyramid(_Layer):
         size = tuple(output_size) if isinstance(output_size, Sequence) else (output_size,) * 2
         super().__init__(output_size=size, **options)
         self.featmap_names = featmap_names
-        self.scales = spatial_scales
+        self.scales = None if spatial_scales is None else list(spatial_scales)
 
-    def forward(
-        self, x: Mapping[str, Tensor], boxes: Boxes, image_shapes: Sequence[Sequence[int]] = ()
-    ) -> Any:
-        maps = [level for name, level in x.items() if name in self.featmap_names]
+    def forward(self, x: Maps, boxes: Boxes, image_shapes: Shapes | None = None) -> Result:
+        maps: list[Tensor] = []
+        for name, level in x.items():
+            if name in self.featmap_names:
+                maps.append(level)
         if self.scales is None:
-            if not image_shapes:
+            if image_shapes is None or len(image_shapes) == 0:
                 raise ValueError("image_shapes is needed to work out the scales")
-            height = max(shape[0] for shape in image_shapes)
-            axis = 1 if getattr(self, "layout", None) == "NHWC" else 2
+            height = max([shape[0] for shape in image_shapes])
+            axis = 1 if getattr(self, "layout", "NCHW") == "NHWC" else 2
             self.scales = [_nearest_power_of_two(level.shape[axis], height) for level in maps]
-        return type(self).function(maps, boxes, spatial_scales=self.scales, **self._arguments())
+        if torch.jit.is_scripting():  # type: ignore[attr-defined]
+            named: dict[str, Any] = {"inputs": maps, "boxes": boxes, "spatial_scales": self.scales}
+            return call_by_name(self._name, self._options, named)
+        return self._call(maps, boxes, spatial_scales=self.scales)
 
     def extra_repr(self) -> str:
         return f"featmap_names={self.featmap_names}, {super().extra_repr()}"

@@ -19,7 +19,10 @@ class Backbone(nn.Module):
         self.levels = nn.ModuleList(nn.Conv2d(3, WIDTH, s, s) for s in (4, 8, 16, 32))
 
     def forward(self, images):
-        return {str(number): level(images) for number, level in enumerate(self.levels)}
+        maps: dict[str, torch.Tensor] = {}
+        for number, level in enumerate(self.levels):
+            maps[str(number)] = level(images)
+        return maps
 
 
 def detector(kind, **options):

@@ -49,6 +49,14 @@ class Example:
             return maps[0], boxes[:, 1:], boxes[:, 0]
         return list(maps) if self.is_pyramid else maps[0], boxes
 
+    def as_module(self, boxes, *maps):
+        """The module, and the arguments to call it with."""
+        kind = getattr(roikit.torch, self.module)
+        if not self.is_pyramid:
+            return kind(self.size, **self.options), self.arguments(boxes, *maps)
+        levels = {"fine": maps[0], "unused": maps[0], "coarse": maps[1]}
+        return kind(["fine", "coarse"], self.size, **self.options), (levels, boxes)
+
     def __call__(self, boxes, *maps, library=roikit.torch, **more):
         options = {**self.options, **more}
         if library is roikit:
