@@ -66,15 +66,12 @@ static bool add_box_grads(call_state *call) {
     return add_result(call, grads, ROW_MAJOR, call->options[OPTION_OUT]);
 }
 
-static PyObject *collect_results(const call_state *call) {
-    if (!call->form->pyramid || call->pass == ROIKIT_BOX_BACKWARD) {
-        return Py_NewRef(call->results[0].array);
-    }
-    PyObject *list = PyList_New(call->result_count);
-    for (int level = 0; list != NULL && level < call->result_count; level++) {
-        PyList_SetItem(list, level, Py_NewRef(call->results[level].array));
-    }
-    return list;
+bool compute_backward(call_state *call, PyObject *grad, PyObject *boxes, PyObject *shapes,
+                      PyObject *maps, PyObject *indices) {
+    return view_sources(call, grad, maps, indices) && shape_map_grads(call, shapes) &&
+           view_boxes(call, boxes, call->map_grads[0].shape[call->axes.batch]) &&
+           (call->pass == ROIKIT_BACKWARD ? add_map_grads(call) : add_box_grads(call)) &&
+           run_call(call);
 }
 
 PyObject *run_backward(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssize_t count) {
@@ -84,14 +81,11 @@ PyObject *run_backward(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ss
     }
     call_state call;
     PyObject *result = NULL;
-    if (begin_call(&call, args[OP], args[KIND], args[OPTION_DICT]) &&
-        choose_pass(&call, args[WRT]) &&
-        view_sources(&call, args[GRAD], args[MAPS], args[INDICES]) &&
-        shape_map_grads(&call, args[SHAPES]) &&
-        view_boxes(&call, args[BOXES], call.map_grads[0].shape[call.axes.batch]) &&
-        (call.pass == ROIKIT_BACKWARD ? add_map_grads(&call) : add_box_grads(&call)) &&
-        run_call(&call)) {
-        result = collect_results(&call);
+    begin_call(&call, args[KIND]);
+    if (read_settings(&call, args[OP], args[OPTION_DICT]) && choose_pass(&call, args[WRT]) &&
+        compute_backward(&call, args[GRAD], args[BOXES], args[SHAPES], args[MAPS], args[INDICES])) {
+        bool listed = call.form->pyramid && call.pass == ROIKIT_BACKWARD;
+        result = listed ? list_results(&call) : Py_NewRef(call.results[0].array);
     }
     end_call(&call);
     return result;

@@ -8,14 +8,14 @@
 /* Results up to this size are allocated before the library has checked the call. */
 enum { SMALL_RESULT_BYTES = 1 << 20 };
 
-bool begin_call(call_state *call, PyObject *op, PyObject *kind, PyObject *options) {
+void begin_call(call_state *call, PyObject *kind) {
     open_arrays(&call->arrays, kind);
+    memset(call->options, 0, sizeof call->options);
     call->pass = ROIKIT_FORWARD;
     call->result_count = 0;
-    call->form = read_operator(op, &call->spec);
-    if (call->form == NULL || !sort_options(options, call->options)) {
-        return false;
-    }
+}
+
+bool start_operands(call_state *call) {
     call->operands = (roikit_operands){
         .struct_size = sizeof call->operands,
         .layout = call->form->kind == ROIKIT_CROP_AND_RESIZE ? ROIKIT_NHWC : ROIKIT_NCHW,
@@ -27,6 +27,11 @@ bool begin_call(call_state *call, PyObject *op, PyObject *kind, PyObject *option
     bool ok = apply_options(call->options, &call->operands);
     call->axes = axes_of(call->operands.layout, call->form->axes);
     return ok;
+}
+
+bool read_settings(call_state *call, PyObject *op, PyObject *options) {
+    call->form = read_operator(op, &call->spec);
+    return call->form != NULL && sort_options(options, call->options) && start_operands(call);
 }
 
 void end_call(call_state *call) { close_arrays(&call->arrays); }
@@ -74,6 +79,10 @@ bool has_shape(const roikit_tensor *tensor, const char *name, const roikit_tenso
     return false;
 }
 
+bool has_indices(const call_state *call) {
+    return call->form->kind == ROIKIT_ROI_POOL && call->spec.params.pool.mode == ROIKIT_MAX;
+}
+
 static bool is_backward(const call_state *call) {
     return call->pass == ROIKIT_BACKWARD || call->pass == ROIKIT_BOX_BACKWARD;
 }
@@ -97,12 +106,23 @@ bool view_maps(call_state *call, PyObject *maps) {
     return view_levels(call, maps, maps_name(call), call->maps);
 }
 
-/* Views an option that has one number for each box, if it was given. */
-static bool view_column(call_state *call, option which, const char *name, roikit_tensor *column,
-                        const roikit_tensor **operand) {
-    PyObject *value = call->options[which];
-    *operand = value != NULL ? column : NULL;
-    return value == NULL || view_array(&call->arrays, value, name, USE_NUMBERS, column);
+static bool view_batch_indices(call_state *call, PyObject *indices) {
+    roikit_tensor *images = &call->box_images;
+    call->operands.box_images = images;
+    if (!view_array(&call->arrays, indices, call->form->names->box_images, USE_NUMBERS, images)) {
+        return false;
+    }
+    if (call->options[OPTION_WITH_LEVELS] != Py_True) {
+        return true;
+    }
+    if (images->ndim != 2 || images->shape[1] != 2) {
+        return FAIL(PyExc_ValueError, "with levels, batch_indices must be [K,2]");
+    }
+    images->ndim = 1;
+    call->box_levels = *images;
+    call->box_levels.byte_offset += images->strides[1] * element_sizes[images->dtype];
+    call->operands.box_levels = &call->box_levels;
+    return true;
 }
 
 static bool check_box_list(const call_state *call, int64_t images) {
@@ -126,10 +146,7 @@ bool view_boxes(call_state *call, PyObject *boxes, int64_t images) {
         int64_t shape[] = {0, call->form->coordinates + (indices == NULL && !listed)};
         call->boxes = roikit_dense(call->boxes.data, call->boxes.dtype, 2, shape);
     }
-    return view_column(call, OPTION_BATCH_INDICES, call->form->names->box_images, &call->box_images,
-                       &call->operands.box_images) &&
-           view_column(call, OPTION_BOX_LEVELS, "box_levels", &call->box_levels,
-                       &call->operands.box_levels) &&
+    return (indices == NULL || view_batch_indices(call, indices)) &&
            (!listed || check_box_list(call, images));
 }
 
@@ -303,4 +320,12 @@ bool run_call(call_state *call) {
         roikit_run(call->pass, &call->spec.params.op, &call->operands, &call->context);
     PyEval_RestoreThread(thread);
     return succeeded(call, &status);
+}
+
+PyObject *list_results(const call_state *call) {
+    PyObject *list = PyList_New(call->result_count);
+    for (int i = 0; list != NULL && i < call->result_count; i++) {
+        PyList_SetItem(list, i, Py_NewRef(call->results[i].array));
+    }
+    return list;
 }

@@ -29,15 +29,21 @@ typedef struct call_state {
     array_set arrays;
 } call_state;
 
-/* end_call must follow, whether or not this succeeds. */
-bool begin_call(call_state *call, PyObject *op, PyObject *kind, PyObject *options);
+void begin_call(call_state *call, PyObject *kind);
 void end_call(call_state *call);
+
+/* Follows once the form, the spec and the options are set. */
+bool start_operands(call_state *call);
+
+/* Sets those from the result of _core.operator and a dict of keywords, and starts the operands. */
+bool read_settings(call_state *call, PyObject *op, PyObject *options);
 
 /* Spreads an argument that has one item for each level, and is a list only for a pyramid. */
 bool split_levels(call_state *call, PyObject *value, const char *name, PyObject **items);
 
 bool has_layout(const call_state *call, const roikit_tensor *tensor, const char *name);
 bool has_shape(const roikit_tensor *tensor, const char *name, const roikit_tensor *expected);
+bool has_indices(const call_state *call);
 const char *maps_name(const call_state *call);
 bool view_levels(call_state *call, PyObject *value, const char *name, roikit_tensor *tensors);
 bool view_maps(call_state *call, PyObject *maps);
@@ -53,7 +59,18 @@ bool add_result(call_state *call, roikit_tensor *tensor, memory_order order, PyO
 /* Allocates the results that need it, and runs the library. */
 bool run_call(call_state *call);
 
+/* The rest of a call whose operands have been started. Backward needs the pass to be set. */
+bool compute_forward(call_state *call, PyObject *maps, PyObject *boxes, PyObject *output_size,
+                     PyObject *return_indices);
+bool compute_backward(call_state *call, PyObject *grad, PyObject *boxes, PyObject *shapes,
+                      PyObject *maps, PyObject *indices);
+
+PyObject *list_results(const call_state *call);
+
+/* The functions of the module. */
 PyObject *run_forward(PyObject *module, PyObject *const *args, Py_ssize_t count);
 PyObject *run_backward(PyObject *module, PyObject *const *args, Py_ssize_t count);
+PyObject *run_torch_call(PyObject *module, PyObject *const *args, Py_ssize_t count);
+PyObject *describe_torch_call(PyObject *module, PyObject *call);
 
 #endif

@@ -45,7 +45,7 @@ static bool add_results(call_state *call, bool with_indices) {
     if (!with_indices) {
         return add_result(call, &call->patches, order, out);
     }
-    if (call->form->kind != ROIKIT_ROI_POOL || call->spec.params.pool.mode != ROIKIT_MAX) {
+    if (!has_indices(call)) {
         return FAIL(PyExc_ValueError, "return_indices needs mode='max'");
     }
     if (out != NULL && PyTuple_Check(out) && PyTuple_Size(out) == 2) {
@@ -71,22 +71,27 @@ static bool view_tangents(call_state *call) {
     return view_levels(call, tangents, "tangents", call->map_grads);
 }
 
+bool compute_forward(call_state *call, PyObject *maps, PyObject *boxes, PyObject *output_size,
+                     PyObject *return_indices) {
+    bool with_indices = false;
+    return parse_flag(return_indices, "return_indices", &with_indices) && view_maps(call, maps) &&
+           view_tangents(call) && view_boxes(call, boxes, call->maps[0].shape[call->axes.batch]) &&
+           shape_patches(call, output_size) && add_results(call, with_indices) && run_call(call);
+}
+
 PyObject *run_forward(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssize_t count) {
     enum { OP, KIND, MAPS, BOXES, OUTPUT_SIZE, OPTION_DICT, RETURN_INDICES, ARGUMENTS };
-    bool with_indices = false;
-    if (!has_arguments(count, ARGUMENTS) ||
-        !parse_flag(args[RETURN_INDICES], "return_indices", &with_indices)) {
+    if (!has_arguments(count, ARGUMENTS)) {
         return NULL;
     }
     call_state call;
     PyObject *result = NULL;
-    if (begin_call(&call, args[OP], args[KIND], args[OPTION_DICT]) &&
-        view_maps(&call, args[MAPS]) && view_tangents(&call) &&
-        view_boxes(&call, args[BOXES], call.maps[0].shape[call.axes.batch]) &&
-        shape_patches(&call, args[OUTPUT_SIZE]) && add_results(&call, with_indices) &&
-        run_call(&call)) {
-        result = with_indices ? PyTuple_Pack(2, call.results[0].array, call.results[1].array)
-                              : Py_NewRef(call.results[0].array);
+    begin_call(&call, args[KIND]);
+    if (read_settings(&call, args[OP], args[OPTION_DICT]) &&
+        compute_forward(&call, args[MAPS], args[BOXES], args[OUTPUT_SIZE], args[RETURN_INDICES])) {
+        result = call.result_count == 2
+                     ? PyTuple_Pack(2, call.results[0].array, call.results[1].array)
+                     : Py_NewRef(call.results[0].array);
     }
     end_call(&call);
     return result;

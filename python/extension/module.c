@@ -59,9 +59,10 @@ static PyObject *device_names(PyObject *Py_UNUSED(module), PyObject *name) {
 
 static PyMethodDef functions[] = {
     {"operator", (PyCFunction)(void (*)(void))make_operator, METH_FASTCALL | METH_KEYWORDS, NULL},
-    {"describe", describe_operator, METH_O, NULL},
     {"forward", (PyCFunction)(void (*)(void))run_forward, METH_FASTCALL, NULL},
     {"backward", (PyCFunction)(void (*)(void))run_backward, METH_FASTCALL, NULL},
+    {"compute", (PyCFunction)(void (*)(void))run_torch_call, METH_FASTCALL, NULL},
+    {"describe", describe_torch_call, METH_O, NULL},
     {"version", version, METH_NOARGS, NULL},
     {"get_num_threads", get_num_threads, METH_NOARGS, NULL},
     {"set_num_threads", set_num_threads, METH_O, NULL},

@@ -45,31 +45,17 @@ static const char *const conventions[] = {"torchvision", "onnx", "openvino",   "
 static const char *const modes[] = {"avg", "max", "bilinear", "nearest", NULL};
 static const char *const shifts[] = {"after_scale", "before_scale", "centres", "none", NULL};
 
-enum {
-    NAME,
-    CONVENTION,
-    MODE,
-    SCALE,
-    SAMPLING_RATIO, /* this and the rest may be left out */
-    ALIGNED,
-    HALF_PIXEL,
-    CLOCKWISE,
-    CANONICAL_SCALE,
-    CANONICAL_LEVEL,
-    FILL,
-    ARGUMENTS
-};
 static const char *const parameters[] = {
     "name",    "convention", "mode",      "scale",           "sampling_ratio",
     "aligned", "half_pixel", "clockwise", "canonical_scale", "canonical_level",
     "fill",    NULL};
 
 static bool bind(PyObject *const *args, Py_ssize_t count, PyObject *keywords, PyObject **given) {
-    if (count < SAMPLING_RATIO || count > ARGUMENTS) {
+    if (count < SAMPLING_RATIO || count > OPERATOR_ARGUMENTS) {
         return FAIL(PyExc_TypeError, "operator() takes %d to %d arguments", SAMPLING_RATIO,
-                    ARGUMENTS);
+                    OPERATOR_ARGUMENTS);
     }
-    for (Py_ssize_t i = 0; i < ARGUMENTS; i++) {
+    for (Py_ssize_t i = 0; i < OPERATOR_ARGUMENTS; i++) {
         given[i] = i < count ? args[i] : NULL;
     }
     for (Py_ssize_t i = 0; keywords != NULL && i < PyTuple_Size(keywords); i++) {
@@ -191,17 +177,24 @@ static bool set_options(const operator_form *form, PyObject **given, operator_sp
     }
 }
 
+const operator_form *find_form(PyObject *name, operator_spec *spec) {
+    *spec = (operator_spec){.levels = 1};
+    return parse_choice(name, "name", form_names, &spec->form) ? &forms[spec->form] : NULL;
+}
+
+bool fill_operator(PyObject **given, operator_spec *spec) {
+    const operator_form *form = &forms[spec->form];
+    return start_params(form, given, &spec->params) && set_options(form, given, spec);
+}
+
 PyObject *make_operator(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssize_t count,
                         PyObject *keywords) {
-    PyObject *given[ARGUMENTS];
-    operator_spec spec = {.levels = 1};
-    if (!bind(args, count, keywords, given) ||
-        !parse_choice(given[NAME], "name", form_names, &spec.form) ||
-        !start_params(&forms[spec.form], given, &spec.params) ||
-        !set_options(&forms[spec.form], given, &spec)) {
-        return NULL;
-    }
-    return PyBytes_FromStringAndSize((const char *)&spec, sizeof spec);
+    PyObject *given[OPERATOR_ARGUMENTS];
+    operator_spec spec;
+    return bind(args, count, keywords, given) && find_form(given[NAME], &spec) != NULL &&
+                   fill_operator(given, &spec)
+               ? PyBytes_FromStringAndSize((const char *)&spec, sizeof spec)
+               : NULL;
 }
 
 const operator_form *read_operator(PyObject *bytes, operator_spec *spec) {
@@ -221,31 +214,23 @@ static PyObject *describe_pyramid(const roikit_pyramid *pyramid) {
                          pyramid->drop_empty);
 }
 
-PyObject *describe_operator(PyObject *Py_UNUSED(module), PyObject *op) {
-    operator_spec spec;
-    const operator_form *form = read_operator(op, &spec);
-    if (form == NULL) {
-        return NULL;
-    }
-    const roikit_align_params *align = &spec.params.align;
-    const roikit_pool_params *pool = &spec.params.pool;
-    switch (form->kind) {
+PyObject *describe_operator(const operator_spec *spec) {
+    const roikit_align_params *align = &spec->params.align;
+    const roikit_pool_params *pool = &spec->params.pool;
+    switch (spec->params.op.kind) {
     case ROIKIT_CROP_AND_RESIZE:
     case ROIKIT_PRECISE_ROI_POOL:
         return PyDict_New();
     case ROIKIT_ROI_POOL:
     case ROIKIT_PS_ROI_POOL:
-        return Py_BuildValue("{sN si si si si si}", "pyramid", describe_pyramid(&pool->pyramid),
-                             "edges", pool->edges, "round_half_up", pool->round_half_up,
-                             "inclusive_end", pool->inclusive_end, "skip_last", pool->skip_last,
-                             "ends_at_minus_one", pool->ends_at_minus_one);
+        return Py_BuildValue("{sN si si}", "pyramid", describe_pyramid(&pool->pyramid), "edges",
+                             pool->edges, "round_half_up", pool->round_half_up);
     default:
-        return Py_BuildValue("{sN s(iii) sf sf sf si si si si}", "pyramid",
+        return Py_BuildValue("{sN s(iii) sf sf sf si si}", "pyramid",
                              describe_pyramid(&align->pyramid), "sampling_ratio",
                              align->sampling_ratio[0], align->sampling_ratio[1],
                              align->sampling_ratio[2], "shift_before", align->shift_before,
                              "shift_after", align->shift_after, "min_size", align->min_size,
-                             "reduce", align->reduce, "border", align->border, "spacing",
-                             align->spacing, "ends_at_minus_one", align->ends_at_minus_one);
+                             "reduce", align->reduce, "border", align->border);
     }
 }

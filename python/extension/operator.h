@@ -26,9 +26,31 @@ typedef struct operator_spec {
     int levels;
 } operator_spec;
 
+/* The arguments of _core.operator. */
+enum {
+    NAME,
+    CONVENTION,
+    MODE,
+    SCALE,
+    SAMPLING_RATIO, /* this and the rest may be left out */
+    ALIGNED,
+    HALF_PIXEL,
+    CLOCKWISE,
+    CANONICAL_SCALE,
+    CANONICAL_LEVEL,
+    FILL,
+    OPERATOR_ARGUMENTS
+};
+
+/* The two steps that make a spec. Each raises and returns NULL or false on a bad argument. */
+const operator_form *find_form(PyObject *name, operator_spec *spec);
+bool fill_operator(PyObject **given, operator_spec *spec);
+
 PyObject *make_operator(PyObject *module, PyObject *const *args, Py_ssize_t count,
                         PyObject *keywords);
-PyObject *describe_operator(PyObject *module, PyObject *op);
+
+/* The options that decide whether ONNX has a node for the operator, as a dict. */
+PyObject *describe_operator(const operator_spec *spec);
 
 /* The inverse of make_operator. Raises and returns NULL if given anything else. */
 const operator_form *read_operator(PyObject *bytes, operator_spec *spec);

@@ -9,14 +9,10 @@ const char *const dtype_names[] = {"float32", "float16", "bfloat16", "float64", 
 const char *const layout_names[] = {"NCHW", "NHWC", "NCHWc", "CNHWc", NULL};
 
 static const char *const option_names[] = {
-    "layout",         "channels",    "batch_indices", "out",   "device",
-    "stream",         "bad_row",     "quantization",  "dtype", "_box_counts",
-    "_channels_last", "_box_levels", "_tangents",     NULL};
+    "layout",  "channels",     "batch_indices", "out",         "device", "stream",
+    "bad_row", "quantization", "dtype",         "_box_counts", NULL};
 
 bool sort_options(PyObject *dict, PyObject *given[OPTIONS]) {
-    for (int i = 0; i < OPTIONS; i++) {
-        given[i] = NULL;
-    }
     PyObject *key = NULL;
     PyObject *value = NULL;
     for (Py_ssize_t at = 0; PyDict_Next(dict, &at, &key, &value);) {

@@ -17,9 +17,10 @@ typedef enum option {
     OPTION_QUANTIZATION,
     OPTION_DTYPE,
     OPTION_BOX_COUNTS,
+    /* Only roikit.torch has these, so they have no keyword. */
     OPTION_CHANNELS_LAST,
-    OPTION_BOX_LEVELS,
     OPTION_TANGENTS,
+    OPTION_WITH_LEVELS,
     OPTIONS
 } option;
 
@@ -28,7 +29,7 @@ extern const char *const backend_names[];
 extern const char *const dtype_names[];
 extern const char *const layout_names[];
 
-/* Spreads the dict over `given`, as borrowed references: NULL where absent or None. */
+/* Spreads the dict over `given`, which starts as NULLs, as borrowed references. None stays NULL. */
 bool sort_options(PyObject *dict, PyObject *given[OPTIONS]);
 
 /* Sets the layout, the channel count and the quantization, where given. */

@@ -6,7 +6,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-static const int64_t sizes[] = {
+const int64_t element_sizes[] = {
     [ROIKIT_FLOAT32] = 4, [ROIKIT_FLOAT16] = 2, [ROIKIT_BFLOAT16] = 2, [ROIKIT_FLOAT64] = 8,
     [ROIKIT_UINT8] = 1,   [ROIKIT_INT8] = 1,    [ROIKIT_INT32] = 4,    [ROIKIT_INT64] = 8};
 
@@ -41,7 +41,7 @@ int64_t lay_out(roikit_tensor *tensor, layout_axes axes, memory_order order) {
     int channel_place = order == CHANNELS_LAST ? tensor->ndim - 1 : 1;
     int other = tensor->ndim - 1;
     int64_t step = 1;
-    int64_t bytes = sizes[tensor->dtype];
+    int64_t bytes = element_sizes[tensor->dtype];
     bool empty = false;
     for (int place = tensor->ndim - 1; place >= 0; place--) {
         int axis = place;
@@ -130,7 +130,7 @@ static PyObject *new_array(const array_set *set, const roikit_tensor *tensor, in
     bool numpy = PyObject_TypeCheck(set->leader, ndarray_type);
     int64_t strides[ROIKIT_MAX_DIMS];
     for (int axis = 0; axis < tensor->ndim; axis++) {
-        strides[axis] = tensor->strides[axis] * (numpy ? sizes[tensor->dtype] : 1);
+        strides[axis] = tensor->strides[axis] * (numpy ? element_sizes[tensor->dtype] : 1);
     }
     array_request request = {
         .shape = tuple_of(tensor->shape, tensor->ndim),

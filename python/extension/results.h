@@ -4,6 +4,9 @@
 
 #include "arrays.h"
 
+/* In bytes, for each roikit_dtype. */
+extern const int64_t element_sizes[];
+
 /* Which axis holds what. In a blocked layout `channel` counts blocks. */
 typedef struct layout_axes {
     int ndim, batch, channel, spatial, spatial_count;

@@ -20,8 +20,8 @@ def is_per_image(boxes: Sequence[Any]) -> bool:
     return len(first) == 2 or first == (0,)
 
 
-def join(kind: Kind, like: Any, boxes: Sequence[Any]) -> tuple[Any, dict[str, Any]]:
-    """One array of all the boxes, and the extension's options that say whose they are.
+def join(kind: Kind, like: Any, boxes: Sequence[Any]) -> tuple[Any, Any, list[int]]:
+    """One array of all the boxes, their image indices (None for one image), and each one's count.
 
     Nothing here waits for a GPU, unless the boxes have to be copied to it.
     """
@@ -38,12 +38,10 @@ def join(kind: Kind, like: Any, boxes: Sequence[Any]) -> tuple[Any, dict[str, An
         elif shape != (0,):
             raise ValueError(f"boxes[{image}] must have a row for each box, not shape {shape}")
         counts.append(shape[0])
-    options = {"_box_counts": counts}
-    if len(boxes) > 1:
-        options["batch_indices"] = kind.image_indices(counts, like)
+    indices = kind.image_indices(counts, like) if len(boxes) > 1 else None
     if len(tables) > 1:
-        return kind.concatenate(tables, like), options
-    return tables[0] if tables else [], options
+        return kind.concatenate(tables, like), indices, counts
+    return tables[0] if tables else [], indices, counts
 
 
 def split(rows: Any, counts: list[int]) -> list[Any]:

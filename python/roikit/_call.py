@@ -38,8 +38,8 @@ def _join(kind: Kind, like: Any, boxes: Any, options: Mapping[str, Any]) -> tupl
         return boxes, options
     if options.get("batch_indices") is not None:
         raise ValueError("boxes is a list per image, so it takes no separate image indices")
-    boxes, whose = _boxes.join(kind, like, boxes)
-    return boxes, {**options, **whose}
+    boxes, indices, counts = _boxes.join(kind, like, boxes)
+    return boxes, {**options, "batch_indices": indices, "_box_counts": counts}
 
 
 def _mark_written(out: Any) -> None:

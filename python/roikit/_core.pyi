@@ -1,6 +1,6 @@
 """The C extension. It checks every argument, so they are typed loosely here."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ._arrays import Kind
@@ -21,9 +21,6 @@ def operator(
 ) -> bytes:
     """The opaque parameters of the public forward function called `name`."""
 
-def describe(op: bytes, /) -> dict[str, Any]:
-    """The options that a convention gave RoIAlign or RoIPool, by their names in roikit.h."""
-
 def forward(
     op: bytes,
     kind: Kind,
@@ -36,12 +33,8 @@ def forward(
 ) -> Any:
     """Runs `op`, and returns the patches, or the patches and the indices.
 
-    `options` is a dict of the public keywords, and of these private ones:
-
-    _channels_last: True or False forces the results' memory format.
-    _box_counts: each image's number of boxes, when `boxes` was joined from a list.
-    _box_levels: [K] positions of the boxes' maps, in place of the pyramid's rule.
-    _tangents: arrays like `maps`, read at the samples that a max RoIAlign picks from `maps`.
+    `options` is a dict of the public keywords. When `boxes` was joined from a list, `_box_counts`
+    in it has each image's number of boxes.
     """
 
 def backward(
@@ -57,6 +50,20 @@ def backward(
     /,
 ) -> Any:
     """The gradient of the maps (a list for a pyramid) or, with wrt="boxes", of the boxes."""
+
+def compute(
+    call: tuple[object, ...],
+    kind: Kind,
+    operands: Sequence[object],
+    boxes: object,
+    batch_indices: object,
+    channels_last: bool,
+    /,
+) -> list[Any]:
+    """Runs a Call of roikit.torch, whose module says what the operands and results are."""
+
+def describe(call: tuple[object, ...], /) -> dict[str, Any]:
+    """Options that a convention gave a Call of RoIAlign or RoIPool, by their names in roikit.h."""
 
 def version() -> str: ...
 def get_num_threads() -> int: ...

@@ -1,6 +1,7 @@
 """The derivatives of a call, and the derivatives of those."""
 
 from collections.abc import Callable, Sequence
+from operator import attrgetter
 from typing import Any, ClassVar, TypeAlias
 
 import torch
@@ -14,6 +15,8 @@ from ._kernels import compute
 
 Kernel: TypeAlias = Callable[[Call, Sequence[Tensor], Tensor, Tensor | None], list[Tensor]]
 
+_shape_of = attrgetter("shape")
+
 
 def run(
     call: Call, operands: Sequence[Tensor], boxes: Tensor, batch_indices: Tensor | None
@@ -25,6 +28,13 @@ def run(
     return call.dispatch(operands, boxes, batch_indices)
 
 
+def is_recording(operands: Sequence[Tensor], boxes: Tensor) -> bool:
+    for tensor in operands:
+        if tensor.requires_grad:
+            return torch.is_grad_enabled()
+    return boxes.requires_grad and torch.is_grad_enabled()
+
+
 def record(
     kernel: Kernel,
     call: Call,
@@ -33,9 +43,8 @@ def record(
     batch_indices: Tensor | None,
 ) -> list[Tensor]:
     """Runs the kernel, as a node of the autograd graph if one is needed."""
-    needed = torch.is_grad_enabled() and torch._C._any_requires_grad(*operands, boxes)
     # Under forward-mode autograd the node refuses tangents, which would else be lost in silence.
-    if not needed and forward_ad._current_level < 0:
+    if not is_recording(operands, boxes) and forward_ad._current_level < 0:
         return kernel(call, operands, boxes, batch_indices)
     if not torch._C._are_functorch_transforms_active():
         return list(RoikitOp.apply(*operands, boxes, batch_indices, call, kernel))
@@ -59,24 +68,27 @@ class RoikitOp(torch.autograd.function._SingleLevelFunction):
         ctx.set_materialize_grads(False)
         ctx.call = call
         ctx.operand_count = len(operands)
-        ctx.wants_boxes = call.box_gradients and boxes.requires_grad
-        if ctx.wants_boxes and call.name + BOX_BACKWARD not in OPERATORS:
+        ctx.wants_boxes = wants_boxes = call.box_gradients and boxes.requires_grad
+        if wants_boxes and call.name + BOX_BACKWARD not in OPERATORS:
             raise ValueError(f"{call.name} has no box_gradients")
-        if ctx.wants_boxes and call.mode == "max":
+        if wants_boxes and call.mode == "max":
             raise ValueError("mode='max' has no box_gradients")
         if call.direction != FORWARD:
             ctx.save_for_backward(boxes, batch_indices, *operands)
             return tuple(kernel(call, operands, boxes, batch_indices))
+        maps = operands[: call.levels()] if call.tangent else operands
+        ctx.shapes = tuple(map(_shape_of, maps))
+        ctx.channels_last = call.is_channels_last(maps[0])
         if call.has_indices():
-            results = kernel(call._replace(return_indices=True), operands, boxes, batch_indices)
-            ctx.save_for_backward(boxes, batch_indices, results[1])
+            indexed = call if call.return_indices else call._replace(return_indices=True)
+            patches, indices = kernel(indexed, operands, boxes, batch_indices)
+            ctx.save_for_backward(boxes, batch_indices, indices)
+            return (patches, indices) if call.return_indices else (patches,)
+        if call.mode == "max" or wants_boxes:
+            ctx.save_for_backward(boxes, batch_indices, *maps)
         else:
-            results = kernel(call, operands, boxes, batch_indices)
-            kept = operands[: call.levels()] if call.mode == "max" or ctx.wants_boxes else ()
-            ctx.save_for_backward(boxes, batch_indices, *kept)
-        ctx.shapes = [level.shape for level in operands[: call.levels()]]
-        ctx.channels_last = call.is_channels_last(operands[0])
-        return tuple(results[: 1 + call.return_indices])
+            ctx.save_for_backward(boxes, batch_indices)
+        return tuple(kernel(call, operands, boxes, batch_indices))
 
     @staticmethod
     def backward(ctx: Any, *grads: Tensor | None) -> tuple[Tensor | None, ...]:

@@ -17,8 +17,6 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from .. import _core
-
 FORWARD, BACKWARD, BOX_BACKWARD = "", "_backward", "_box_backward"
 
 # Each operator's number of spatial axes.
@@ -42,7 +40,10 @@ _WITHOUT_BOX_GRADIENTS = (*POSITION_SENSITIVE, "rotated", "multiscale_roi_pool")
 
 
 class Call(NamedTuple):
-    """The fields from `sizes` on are the operator's settings, the commonest first."""
+    """The fields from `sizes` on are the operator's settings, the commonest first.
+
+    The extension's torch_call.c and saved programs know them by position: add new ones at the end.
+    """
 
     name: str
     direction: str
@@ -66,22 +67,7 @@ class Call(NamedTuple):
     quantization: tuple[float, int] | None = None
     dtype: torch.dtype | None = None
     tangent: bool = False  # max RoIAlign: the maps pick the winners, and as many more are read
-
-    def parameters(self) -> bytes:
-        scales = self.scales
-        return _core.operator(
-            self.name,
-            self.convention,
-            self.mode,
-            scales[0] if len(scales) == 1 and self.name not in PYRAMIDS else scales,
-            self.sampling_ratio,
-            self.aligned,
-            self.half_pixel,
-            self.clockwise,
-            self.canonical_scale,
-            self.canonical_level,
-            self.extrapolation_value,
-        )
+    with_levels: bool = False  # batch_indices is [K,2]: each box's image, and its map's position
 
     def has_indices(self) -> bool:
         return self.mode == "max" and self.name.endswith("roi_pool")

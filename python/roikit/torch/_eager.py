@@ -9,7 +9,15 @@ from itertools import product
 
 import torch
 from torch import Tensor
-from torch._C import DispatchKey, DispatchKeySet
+from torch._C import (
+    DispatchKey,
+    DispatchKeySet,
+    _are_functorch_transforms_active,
+    _dispatch_isTensorSubclassLike,
+    _has_torch_function,
+    _is_tracing,
+)
+from torch.compiler import is_dynamo_compiling
 
 DEVICES = ("CPU", "CUDA")
 
@@ -28,17 +36,24 @@ PLAIN_KEYS = {
     for device in DEVICES
     for keys in _key_sets(device, f"Autograd{device}", f"Autocast{device}", "ADInplaceOrView")
 }
-_PLAIN_THREAD_KEYS = _key_sets("BackendSelect", "ADInplaceOrView")
 
 
 def is_plain(tensors: Sequence[Tensor]) -> bool:
+    """Asks many quick questions, as fetching dispatch keys would take half as long as the call."""
     if (
-        torch.compiler.is_compiling()
-        or torch.overrides.has_torch_function(tensors)
-        or torch._C._dispatch_tls_local_include_set().raw_repr() not in _PLAIN_THREAD_KEYS
+        is_dynamo_compiling()
+        or _has_torch_function(tensors)
+        or _is_tracing()
+        or _are_functorch_transforms_active()
     ):
         return False
-    for tensor in tensors:  # noqa: SIM110 (all() is slower)
-        if torch._C._dispatch_keys(tensor).raw_repr() not in PLAIN_KEYS:
+    for tensor in tensors:
+        if (
+            _dispatch_isTensorSubclassLike(tensor)  # also under any dispatch mode
+            or not (tensor.is_cpu or tensor.is_cuda)
+            or tensor.is_quantized
+            or tensor.is_neg()
+            or tensor._is_zerotensor()
+        ):
             return False
     return True

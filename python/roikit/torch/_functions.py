@@ -79,8 +79,7 @@ def pool(
         if isinstance(boxes, _LISTS) and _boxes.is_per_image(boxes):
             if batch_indices is not None:
                 raise ValueError("boxes is a list per image, so it takes no separate image indices")
-            boxes, whose = _boxes.join(DISPATCHER, maps[0], boxes)
-            batch_indices, settings["box_counts"] = whose.get("batch_indices"), whose["_box_counts"]
+            boxes, batch_indices, settings["box_counts"] = _boxes.join(DISPATCHER, maps[0], boxes)
         if not isinstance(boxes, Tensor):
             boxes = DISPATCHER.numbers(boxes, maps[0], "boxes")
     if batch_indices is not None and not isinstance(batch_indices, Tensor):

@@ -7,51 +7,14 @@ from torch import Tensor
 
 from .. import _core
 from .._torch_arrays import DISPATCHER
-from ._call import AXES, BACKWARD, BOX_BACKWARD, FORWARD, POSITION_SENSITIVE, PYRAMIDS, Call
+from ._call import AXES, BACKWARD, BOX_BACKWARD, POSITION_SENSITIVE, Call
 
 
 def compute(
     call: Call, operands: Sequence[Tensor], boxes: Tensor, batch_indices: Tensor | None
 ) -> list[Tensor]:
-    pyramid = call.name in PYRAMIDS
-    options: dict[str, object] = {
-        "layout": call.layout,
-        "_channels_last": call.is_channels_last(operands[0]),
-    }
-    if batch_indices is not None:
-        options["batch_indices"] = batch_indices
-    if call.box_counts is not None:
-        options["_box_counts"] = call.box_counts
-    if call.channels is not None:
-        options["channels"] = call.channels
-    if call.quantization is not None:
-        options["quantization"] = call.quantization
-    if call.direction == FORWARD:
-        if call.dtype is not None:
-            options["dtype"] = call.dtype
-        if call.tangent:
-            operands, tangents = operands[: call.levels()], operands[call.levels() :]
-            options["_tangents"] = tangents if pyramid else tangents[0]
-        source = operands if pyramid else operands[0]
-        result = _core.forward(
-            call.parameters(), DISPATCHER, source, boxes, call.sizes, options, call.return_indices
-        )
-        return list(result) if call.return_indices else [result]
-    grad, *maps = operands
-    indices = maps.pop() if maps and call.has_indices() else None
-    shapes = call.shapes()
-    result = _core.backward(
-        call.parameters(),
-        DISPATCHER,
-        grad,
-        boxes,
-        shapes if pyramid else shapes[0],
-        options,
-        (maps if pyramid else maps[0]) if maps else None,
-        indices,
-        "input" if call.direction == BACKWARD else "boxes",
-    )
-    return result if isinstance(result, list) else [result]
+    channels_last = call.is_channels_last(operands[0])
+    return _core.compute(call, DISPATCHER, operands, boxes, batch_indices, channels_last)
 
 
 def compute_quantized(

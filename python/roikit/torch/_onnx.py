@@ -22,7 +22,7 @@ _ALIGNS = ("roi_align", "multiscale_roi_align", "ps_roi_align", "roi_align_1d")
 def standard_nodes(
     call: Call, maps: Sequence[Tensor], boxes: Tensor, batch_indices: Tensor | None
 ) -> Tensor:
-    rule = _core.describe(call.parameters())
+    rule = _core.describe(call)
     obstacle = _obstacle(call, rule, maps[0], boxes)
     if obstacle:
         raise NotImplementedError(f"{call.name}: no standard ONNX node has {obstacle}")

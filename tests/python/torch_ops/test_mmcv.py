@@ -81,6 +81,9 @@ def test_a_compiled_layer_runs_on_roikit():
     assert_taken_over(lambda: layer(level, boxes), [level], ["roi_align", "roi_align_backward"])
 
 
+FUSED = ["multiscale_roi_align", "multiscale_roi_align_backward"]
+
+
 def extractor_inputs(counts=(40, 60)):
     maps = pyramid()
     return maps, with_index([proposals(count, 512, 640) for count in counts])
@@ -98,25 +101,37 @@ def extractor(**layer):
 def test_the_extractor_is_fused(layer, levels):
     maps, rois = extractor_inputs()
     maps, module = maps[:levels], extractor(**layer)
-    calls = ["multiscale_roi_align", "multiscale_roi_align_backward"]
-    assert_taken_over(lambda: module(maps, rois), maps, calls)
+    assert_taken_over(lambda: module(maps, rois), maps, FUSED)
 
 
-def test_an_extractor_of_roi_pool_gives_what_its_levels_do():
+@pytest.mark.parametrize("factor", [None, 0.7])
+def test_an_extractor_of_roi_pool_gives_what_its_levels_do(factor):
     maps, rois = extractor_inputs()
     module = extractor(type="RoIPool")
     rt.enable()
     with roikit_calls() as names:
-        fused = with_gradients(lambda: module(maps, rois), maps)
+        fused = with_gradients(lambda: module(maps, rois, factor), maps)
     assert names == ["multiscale_roi_pool", "multiscale_roi_pool_backward"]
     stock_forward = SingleRoIExtractor.forward.__wrapped__
-    assert_close(fused, with_gradients(lambda: stock_forward(module, maps, rois), maps))
+    assert_close(fused, with_gradients(lambda: stock_forward(module, maps, rois, factor), maps))
 
 
-def test_rescaled_boxes_go_level_by_level():
+@pytest.mark.parametrize("layer", [{}, {"pool_mode": "max"}], ids=str)
+@pytest.mark.parametrize("levels", [1, 4])
+def test_rescaled_boxes_are_fused(layer, levels):
     maps, rois = extractor_inputs()
-    calls = ["roi_align"] * 4 + ["roi_align_backward"] * 4
-    assert_taken_over(lambda: extractor()(maps, rois, roi_scale_factor=1.3), maps, calls)
+    maps, module = maps[:levels], extractor(**layer)
+    assert_taken_over(lambda: module(maps, rois, roi_scale_factor=1.3), maps, FUSED)
+
+
+def test_an_extractor_with_its_own_level_rule_is_fused():
+    class RoundRobin(SingleRoIExtractor):
+        def map_roi_levels(self, rois, num_levels):
+            return torch.arange(len(rois)) % (num_levels + 2) - 1  # some name no level
+
+    maps, rois = extractor_inputs()
+    module = RoundRobin({"type": "RoIAlign", "output_size": 3}, 4, [4, 8, 16, 32])
+    assert_taken_over(lambda: module(maps, rois), maps, FUSED)
 
 
 def test_enable_may_come_before_the_import():

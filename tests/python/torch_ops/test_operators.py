@@ -2,6 +2,7 @@
 
 import copy
 import pickle
+import sys
 
 import pytest
 import torch
@@ -32,12 +33,7 @@ def test_values_are_those_from_numpy(example, device):
 @every_example
 def test_module_is_the_function(example):
     boxes, *maps = example.inputs()
-    arguments = example.arguments(boxes, *maps)
-    names = []
-    if example.is_pyramid:
-        names = [["fine", "coarse"]]
-        arguments = {"fine": maps[0], "unused": maps[0], "coarse": maps[1]}, boxes
-    module = getattr(rt, example.module)(*names, example.size, **example.options)
+    module, arguments = example.as_module(boxes, *maps)
     module = pickle.loads(pickle.dumps(copy.deepcopy(module)))
     assert torch.equal(module(*arguments), example(boxes, *maps))
     assert f"size={example.size}" in repr(module)
@@ -49,6 +45,21 @@ def test_a_profile_names_the_operator(example):
     with roikit_calls() as names:
         example(boxes, *maps).sum().backward()
     assert names == [example.name, f"{example.name}_backward"]
+
+
+@every_example
+def test_calls_keep_no_references(example):
+    boxes, *maps = example.inputs(requires_grad=True)
+    watched = [boxes, *maps, example.size, *example.options.values()]
+    watched = [item for item in watched if isinstance(item, torch.Tensor | float | list | tuple)]
+
+    def counts_after_a_call():
+        grads = torch.autograd.grad(example(boxes, *maps).square().sum(), maps, create_graph=True)
+        torch.autograd.grad(grads[0].sum(), maps, allow_unused=True)
+        del grads
+        return [sys.getrefcount(item) for item in watched]
+
+    assert counts_after_a_call() == counts_after_a_call()
 
 
 @every_example
@@ -127,6 +138,7 @@ def test_lazy_views_and_subclasses_go_through_the_dispatcher():
     boxes, level = EXAMPLES["align"].inputs()
     expected = rt.roi_align(level, boxes, 2)
     assert torch.equal(rt.roi_align(level._neg_view(), boxes, 2), -expected)
+    assert not rt.roi_align(torch._efficientzerotensor(level.shape), boxes, 2).any()
     assert type(rt.roi_align(level.as_subclass(Tagged), boxes, 2)) is Tagged
 
 

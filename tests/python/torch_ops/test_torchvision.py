@@ -83,6 +83,43 @@ def test_operators_are_taken_over(name, form, device):
 
 
 @every_operator
+@pytest.mark.parametrize("lists", [1, 2])
+def test_a_function_that_was_imported_earlier_takes_lists_and_keywords(name, lists):
+    level, boxes = inputs()
+    function, boxes = getattr(ops, name), [boxes[:9, 1:], boxes[9:, 1:]][:lists]
+    assert_taken_over(
+        lambda: function(boxes=boxes, input=level, output_size=[2, 3], spatial_scale=0.25),
+        [level],
+        [name, f"{name}_backward"],
+    )
+
+
+def test_what_torchvision_refuses_stays_refused():
+    level, boxes = inputs()
+    rt.enable()
+    with pytest.raises(AssertionError, match="shape is not correct"):
+        ops.roi_align(level[:1], boxes[:, 1:], 2)
+    with pytest.raises(TypeError, match="aligned"):
+        ops.roi_pool(level, boxes, 2, aligned=True)
+
+
+@pytest.mark.parametrize("tracer", ["compile", "fx"])
+def test_a_layer_may_be_traced_before_and_after_each_switch(tracer):
+    torch.compiler.reset()
+    level, boxes = inputs()
+    layer = ops.RoIAlign(2, 0.25, 2)
+    stock = layer(level, boxes)
+    compiled = torch.compile(layer, fullgraph=True, backend="eager")
+    for switch in (rt.disable, rt.enable, rt.disable):
+        switch()
+        traced = compiled if tracer == "compile" else torch.fx.symbolic_trace(layer)
+        traced(level, boxes)
+        with roikit_calls() as names:
+            assert_close(traced(level, boxes), stock, rtol=1e-4, atol=1e-4)
+        assert names == ["roi_align"] * rt.is_enabled()
+
+
+@every_operator
 def test_second_results_and_backward_kernels(name, device):
     """Compiled code calls these, with no autograd in between."""
     level, boxes = inputs(device)
@@ -201,7 +238,7 @@ def test_a_bad_box_raises(name, row):
 
 def test_enable_and_disable_may_be_repeated():
     level, boxes = inputs()
-    stock = ops.poolers._multiscale_roi_align
+    stock, code = ops.poolers._multiscale_roi_align, ops.roi_align.__code__
     for _ in range(2):
         with warnings.catch_warnings(action="error"):
             rt.enable()
@@ -214,6 +251,7 @@ def test_enable_and_disable_may_be_repeated():
             pending.sum().backward()
         assert names == ["roi_align_backward"]
         assert ops.poolers._multiscale_roi_align is stock
+        assert ops.roi_align.__code__ is code
         assert not rt.is_enabled()
         rt.disable()
 

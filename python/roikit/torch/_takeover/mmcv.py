@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from typing import Any
 
+import torch
 from torch import Tensor
 
 from .patching import ahead_of, fuse_layers, replace, replace_function
@@ -49,15 +50,22 @@ def take_over_extractor(module: Any, undo: ExitStack) -> None:
     def forward(
         self: Any, feats: Sequence[Tensor], rois: Tensor, roi_scale_factor: float | None = None
     ) -> Tensor | None:
-        # Rescaled boxes keep the levels of the original ones, so they go level by level.
-        if roi_scale_factor is not None or type(self).map_roi_levels is not stock_levels:
-            return None
         layers = list(self.roi_layers)[: len(feats)]
         if any(
             getattr(layer, "use_torchvision", 0) and layer.pool_mode == "max" for layer in layers
         ):
             return None  # such a layer averages
         settings = {"convention": "mmcv", "canonical_scale": self.finest_scale}
+        own_rule = type(self).map_roi_levels is not stock_levels
+        if len(feats) > 1 and (own_rule or roi_scale_factor is not None):
+            # Rescaled boxes keep the levels of the original ones.
+            levels = self.map_roi_levels(rois, len(feats))
+            if roi_scale_factor is not None:
+                rois = self.roi_rescale(rois, roi_scale_factor)
+            settings["batch_indices"] = torch.stack(
+                [rois[:, 0].detach().float(), levels.float()], 1
+            )
+            settings["with_levels"], rois = True, rois[:, 1:]
         return fuse_layers(layers, operators, feats, rois, settings)
 
     replace(extractor, "forward", ahead_of(extractor.forward, forward), undo)

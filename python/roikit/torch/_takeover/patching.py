@@ -1,5 +1,6 @@
 """Which calls roikit covers, and how a library's Python code is replaced."""
 
+import inspect
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from functools import update_wrapper
@@ -63,6 +64,30 @@ def ahead_of(stock: Any, attempt: Callable[..., Any]) -> Any:
     # TorchScript reads the wrapped function's source, and looks its names up in these globals.
     disguised = FunctionType(either.__code__, stock.__globals__, closure=either.__closure__)
     return update_wrapper(disguised, stock)
+
+
+def intercept(function: Any, attempt: Callable[..., Any], undo: ExitStack) -> None:
+    """As `ahead_of`, for a function that callers may hold already: its code is changed in place.
+
+    `attempt` gets every argument by position.
+    """
+    if function.__closure__ or hasattr(function, "__wrapped__"):
+        return  # another library's wrapper
+    stock = FunctionType(function.__code__, function.__globals__, argdefs=function.__defaults__)
+    stock.__annotations__ = function.__annotations__
+
+    def either(*args: Any) -> Any:
+        result = attempt(*args)
+        return stock(*args) if result is None else result
+
+    # The parameters have to stay as they are, since torch.compile remembers them.
+    names = ", ".join(inspect.signature(stock).parameters)
+    hook = f"_roikit_{function.__name__}"
+    function.__globals__[hook] = either
+    function.__wrapped__ = stock  # where TorchScript finds the source
+    undo.callback(delattr, function, "__wrapped__")
+    undo.callback(setattr, function, "__code__", stock.__code__)
+    function.__code__ = compile(f"lambda {names}: {hook}({names})", __file__, "eval").co_consts[0]
 
 
 def replace_function(

@@ -1,4 +1,4 @@
-"""torchvision's operators, overridden in the dispatcher, and its pyramid pooler."""
+"""torchvision's functions, its operators in the dispatcher, and its pyramid pooler."""
 
 import sys
 import warnings
@@ -9,32 +9,66 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn.modules.utils import _pair
 
-from .._autograd import Kernel, record, run
+from ..._boxes import join
+from ..._torch_arrays import DISPATCHER
+from .._autograd import record, run
 from .._call import BACKWARD, FORWARD, POSITION_SENSITIVE, Call
 from .._eager import DEVICES, is_plain, is_profiling
 from .._functions import pool_pyramid
 from .._kernels import compute
-from .patching import FLOATS, ahead_of, covers, replace, within_limits
+from .patching import FLOATS, ahead_of, covers, intercept, replace, within_limits
 
 _TYPES = {*FLOATS, torch.quint8, torch.qint8}
 
 
 @lru_cache
 def _call(
-    name: str, direction: str, sizes: tuple[int, ...], scale: float, ratio: int, aligned: Any
-) -> Call:
-    call = Call(name, direction, sizes, (scale,), (ratio, ratio), aligned, channels_last=False)
-    if name == "roi_pool":
-        return call._replace(mode="max", return_indices=direction == FORWARD)
-    return call
+    name: str,
+    size: tuple[int, int],
+    scale: float,
+    ratio: int,
+    aligned: bool | None,
+    with_indices: bool = False,
+) -> Call | None:
+    """The forward call, if roikit covers it."""
+    if not within_limits(size, scale, ratio):
+        return None
+    call = Call(name, FORWARD, size, (scale,), (ratio, ratio), aligned, channels_last=False)
+    return call._replace(mode="max", return_indices=with_indices) if name == "roi_pool" else call
 
 
-def _range(count: int, device: torch.device) -> Tensor:
-    return torch.arange(count, dtype=torch.int32, device=device)
-
-
-_kept_range = lru_cache(_range)  # not for CUDA, where a tensor belongs to a stream or a graph
+def _function(
+    name: str,
+    input: Any,
+    boxes: Any,
+    size: Any,
+    scale: float,
+    ratio: int = 0,
+    aligned: bool | None = None,
+) -> Tensor | None:
+    """A plain call of torchvision.ops, without autocast's copies or the unused second result."""
+    tensors = (input, *boxes) if isinstance(boxes, list) else (input, boxes)
+    for tensor in tensors:
+        if not isinstance(tensor, Tensor):
+            return None
+    if not is_plain(tensors) or input.dtype not in FLOATS:
+        return None
+    size = (size, size) if isinstance(size, int) else _pair(size)[:2]
+    call = _call(name, size, scale, ratio, aligned, input.requires_grad)
+    if call is None:
+        return None
+    if isinstance(boxes, list):
+        if not 0 < len(boxes) == len(input):
+            return None
+        boxes, batch_indices, counts = join(DISPATCHER, input, boxes)
+        return run(call._replace(box_counts=counts), [input], boxes, batch_indices)[0]
+    if boxes.size(1) != 5:
+        return None
+    if is_profiling():
+        return call.dispatch([input], boxes, None)[0]
+    return record(compute, call, [input], boxes, None)[0]
 
 
 # Each of the next three takes the arguments of torchvision's operator, and gives its results or,
@@ -43,7 +77,6 @@ _kept_range = lru_cache(_range)  # not for CUDA, where a tensor belongs to a str
 
 def _forward(
     name: str,
-    route: Kernel,
     input: Tensor,
     rois: Tensor,
     scale: float,
@@ -52,43 +85,40 @@ def _forward(
     ratio: int = 0,
     aligned: bool | None = None,
 ) -> Any:
-    if input.dtype not in _TYPES or not within_limits((height, width), scale, ratio):
+    call = _call(name, (height, width), scale, ratio, aligned, True)
+    if call is None or input.dtype not in _TYPES:
         return None
-    results = route(
-        _call(name, FORWARD, (height, width), scale, ratio, aligned), [input], rois, None
-    )
+    results = run(call, [input], rois, None)
     if name not in POSITION_SENSITIVE:
         return results[0] if name == "roi_align" else tuple(results)
     # The second result names the input channel behind each output.
-    channels = (_kept_range if input.is_cpu else _range)(input.shape[1], input.device)
+    channels = torch.arange(input.shape[1], dtype=torch.int32, device=input.device)
     steps = (0, height * width, width, 1)
     return results[0], torch.as_strided_copy(channels, results[0].shape, steps)
 
 
-def _backward(name: str, route: Kernel, grad: Tensor, rois: Tensor, *rest: Any) -> Tensor | None:
+def _backward(name: str, grad: Tensor, rois: Tensor, *rest: Any) -> Tensor | None:
     operands, aligned = [grad], None
     if name == "roi_align":
-        scale, *size = rest[:3]
-        *shape, ratio, aligned = rest[3:]
+        scale, height, width, *shape, ratio, aligned = rest
     else:
-        second_result, scale, *size = rest[:4]
+        second_result, scale, height, width = rest[:4]
         shape, ratio = list(rest[-4:]), rest[4] if name == "ps_roi_align" else 0
         operands += [second_result] if name == "roi_pool" else []
-    if grad.dtype not in FLOATS or not within_limits(size, scale, ratio):
+    call = _call(name, (height, width), scale, ratio, aligned)
+    if call is None or grad.dtype not in FLOATS:
         return None
-    return route(_call(name, BACKWARD, tuple(shape), scale, ratio, aligned), operands, rois, None)[
-        0
-    ]
+    return run(call._replace(direction=BACKWARD, sizes=shape), operands, rois, None)[0]
 
 
-def _qroi_align(route: Kernel, input: Tensor, rois: Tensor, *rest: Any) -> Tensor | None:
+def _qroi_align(input: Tensor, rois: Tensor, *rest: Any) -> Tensor | None:
     input_scale, zero_point, rois_scale, rois_zero_point = rest[:4]
-    scale, *size, ratio, aligned = rest[4:]
-    if input.element_size() != 1 or not within_limits(size, scale, ratio):
+    scale, height, width, ratio, aligned = rest[4:]
+    call = _call("roi_align", (height, width), scale, ratio, aligned)
+    if call is None or input.element_size() != 1:
         return None
-    call = _call("roi_align", FORWARD, tuple(size), scale, ratio, aligned)
     call = call._replace(quantization=(input_scale, zero_point))
-    return route(call, [input], (rois.float() - rois_zero_point) * rois_scale, None)[0]
+    return run(call, [input], (rois.float() - rois_zero_point) * rois_scale, None)[0]
 
 
 def _override(library: Any, name: str, key: str, attempt: Callable[..., Any]) -> None:
@@ -99,33 +129,17 @@ def _override(library: Any, name: str, key: str, attempt: Callable[..., Any]) ->
         # A compiler has to trace the stock autograd rule, as its caches outlive enable(). In
         # deterministic mode on CUDA, that rule would only raise.
         ours = key != "AutogradCUDA" or torch.are_deterministic_algorithms_enabled()
-        result = attempt(run, *args) if ours else None
+        result = attempt(*args) if ours else None
         return stock.call_boxed(keys, *args) if result is None else result
 
     library.impl(name, kernel, key, with_keyset=True, allow_override=True)
 
 
-def _intercept(name: str, undo: ExitStack) -> None:
-    """For plain calls from Python, which so skip stock autocast's copies and the dispatcher."""
-    operator = getattr(torch.ops.torchvision, name)
-    stock, direct = type(operator), partial(record, compute)
-
-    def call(self: Any, /, *args: Any, **kwargs: Any) -> Any:
-        result = None
-        if not kwargs and is_plain(args[:2]):
-            result = _forward(name, Call.dispatch if is_profiling() else direct, *args)
-        return stock.__call__(self, *args, **kwargs) if result is None else result
-
-    # Tracers and compilers know the operator by its identity, so only its class may change.
-    operator.__class__ = type(stock.__name__, (stock,), {"__call__": call})
-    undo.callback(setattr, operator, "__class__", stock)
-
-
-def _take_over_operators(undo: ExitStack) -> None:
+def _take_over_operators(ops: Any, undo: ExitStack) -> None:
     library: Any = torch.library.Library("torchvision", "IMPL")  # type: ignore[no-untyped-call]
     undo.callback(library._destroy)
     for name in ("roi_align", "roi_pool", *POSITION_SENSITIVE):
-        _intercept(name, undo)
+        intercept(getattr(ops, name), partial(_function, name), undo)
         has_kernel = partial(torch._C._dispatch_has_kernel_for_dispatch_key, f"torchvision::{name}")
         for key in [*filter(has_kernel, [*DEVICES, "QuantizedCPU"]), "AutogradCUDA"]:
             _override(library, name, key, partial(_forward, name))
@@ -171,7 +185,7 @@ def take_over(torchvision: Any, undo: ExitStack) -> None:
         return
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "(?s).*Overriding a previously registered kernel")
-        _take_over_operators(undo)
+        _take_over_operators(torchvision.ops, undo)
     # In deterministic mode on CUDA, roi_align leaves the dispatcher if it can compile instead.
     wrapper = sys.modules["torchvision.ops.roi_align"]
     supported = wrapper.is_compile_supported
