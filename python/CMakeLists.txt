@@ -21,6 +21,7 @@ add_library(roikit_python MODULE
   extension/module.c
   extension/operator.c
   extension/options.c
+  extension/pages.c
   extension/results.c
   extension/torch_call.c
   extension/torch_threads.c)

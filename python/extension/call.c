@@ -1,6 +1,7 @@
 #include "call.h"
 
 #include "errors.h"
+#include "pages.h"
 #include "torch_threads.h"
 
 #include <string.h>
@@ -316,6 +317,9 @@ bool run_call(call_state *call) {
         return false;
     }
     PyThreadState *thread = PyEval_SaveThread();
+    for (int i = 0; on_host && i < call->result_count; i++) {
+        fetch_pages(call->results[i].tensor, call->results[i].bytes, &call->context);
+    }
     roikit_status status =
         roikit_run(call->pass, &call->spec.params.op, &call->operands, &call->context);
     PyEval_RestoreThread(thread);

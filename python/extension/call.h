@@ -10,7 +10,7 @@
 /* A tensor that the call writes: the caller's `out`, or else a new array. */
 typedef struct call_result {
     roikit_tensor *tensor;
-    int64_t bytes;
+    int64_t bytes;   /* 0 for `out` */
     PyObject *array; /* borrowed */
 } call_result;
 

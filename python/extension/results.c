@@ -1,10 +1,9 @@
 #include "results.h"
 
 #include "options.h"
+#include "pages.h"
 
 #include <stdlib.h>
-#include <sys/mman.h>
-#include <unistd.h>
 
 const int64_t element_sizes[] = {
     [ROIKIT_FLOAT32] = 4, [ROIKIT_FLOAT16] = 2, [ROIKIT_BFLOAT16] = 2, [ROIKIT_FLOAT64] = 8,
@@ -80,32 +79,22 @@ static bool is_row_major(const roikit_tensor *tensor) {
     return tensor->strides[tensor->ndim - 1] == 1;
 }
 
-/* Faulting in a large result 4 KB at a time takes several times as long as computing it. */
-static void advise_huge_pages(char *start, int64_t bytes) {
-#ifdef MADV_HUGEPAGE
-    if (bytes >= 4 << 20) {
-        uintptr_t page = (uintptr_t)sysconf(_SC_PAGESIZE);
-        size_t skipped = -(uintptr_t)start % page;
-        (void)madvise(start + skipped, (size_t)bytes - skipped, MADV_HUGEPAGE);
-    }
-#endif
-}
-
 /* What both ways of allocating are told. Strides are None if row-major. */
 typedef struct array_request {
     PyObject *shape, *strides, *dtype, *size;
 } array_request;
 
-/* NumPy promises only 16 bytes of alignment, and streaming stores need a whole cache line. */
+/* NumPy promises only 16 bytes of alignment, and streaming stores need a whole cache line. From
+ * 32 MB malloc always maps fresh memory, whose ends would get small pages unless they are round. */
 static PyObject *new_aligned_ndarray(const array_request *request, int64_t bytes) {
-    enum { LINE = 64 };
+    unsigned long long unit = bytes >= 32 << 20 ? HUGE_PAGE : 64;
+    unsigned long long rounded = ((unsigned long long)bytes + unit - 1) / unit * unit;
     PyObject *type = (PyObject *)ndarray_type;
-    PyObject *memory =
-        PyObject_CallFunction(type, "Ks", (unsigned long long)bytes + LINE - 1, "uint8");
+    PyObject *memory = PyObject_CallFunction(type, "Ks", rounded + unit - 1, "uint8");
     PyObject *array = NULL;
     Py_buffer buffer;
     if (memory != NULL && PyObject_GetBuffer(memory, &buffer, PyBUF_SIMPLE) == 0) {
-        int offset = (int)(-(uintptr_t)buffer.buf % LINE);
+        int offset = (int)(-(uintptr_t)buffer.buf % unit);
         PyBuffer_Release(&buffer);
         array = PyObject_CallFunction(type, "OOOiO", request->shape, request->dtype, memory, offset,
                                       request->strides);
@@ -159,14 +148,5 @@ static PyObject *new_array(const array_set *set, const roikit_tensor *tensor, in
 
 PyObject *allocate(array_set *set, roikit_tensor *tensor, int64_t bytes) {
     PyObject *array = keep(set, new_array(set, tensor, bytes));
-    if (!is_given(array)) {
-        return array;
-    }
-    if (!view_array(set, array, "the result", USE_NEW, tensor)) {
-        return NULL;
-    }
-    if (set->backend == ROIKIT_CPU) {
-        advise_huge_pages((char *)tensor->data + tensor->byte_offset, bytes);
-    }
-    return array;
+    return !is_given(array) || view_array(set, array, "the result", USE_NEW, tensor) ? array : NULL;
 }

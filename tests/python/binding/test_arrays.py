@@ -208,11 +208,23 @@ def test_large_results_start_on_a_cache_line(view, dtype):
         assert (result == 1).all()
 
 
+def test_very_large_results_start_on_a_huge_page():
+    result = roikit.roi_align(np.ones((1, 64, 8, 8), np.float32), [[0, 1, 1, 5, 5]] * 2700, 7)
+    assert result.ctypes.data % (2 << 20) == 0
+    assert result.base.nbytes < result.nbytes + (4 << 20)
+    assert np.allclose(result, 1)
+
+
 def test_host_arrays_run_on_an_opencl_device():
     if "opencl:0" not in roikit.info()["devices"]:
         pytest.skip("no OpenCL device")
     results = PYRAMID.both(PYRAMID.maps(), PYRAMID.boxes(), device="opencl:0")
     assert_close(results, PYRAMID.expected())
+
+
+def address_in(capsule):
+    get_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
+    return get_pointer(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, b"dltensor")
 
 
 class OnDevice(OldDLPack):
@@ -228,9 +240,8 @@ class OnDevice(OldDLPack):
     def __dlpack__(self, stream=None):
         self.stream = stream
         capsule = self.array.__dlpack__()
-        get_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
-        tensor = get_pointer(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, b"dltensor")
-        (ctypes.c_int32 * 2).from_address(tensor + ctypes.sizeof(ctypes.c_void_p))[:] = self.device
+        device = address_in(capsule) + ctypes.sizeof(ctypes.c_void_p)
+        (ctypes.c_int32 * 2).from_address(device)[:] = self.device
         return capsule
 
 
@@ -239,9 +250,7 @@ class UnsignedStrides(OldDLPack):
 
     def __dlpack__(self, stream=None):
         capsule = self.array.__dlpack__()
-        get_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
-        tensor = get_pointer(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, b"dltensor")
-        address = (ctypes.c_uint64 * 5).from_address(tensor)[4]
+        address = (ctypes.c_uint64 * 5).from_address(address_in(capsule))[4]
         strides = [stride % 2**64 // self.array.itemsize for stride in self.array.strides]
         (ctypes.c_uint64 * len(strides)).from_address(address)[:] = strides
         return capsule
