@@ -26,20 +26,17 @@ else()
 endif()
 add_library(roikit_objects OBJECT ${sources})
 target_link_libraries(roikit_objects PRIVATE roikit_internal)
-set(objects $<TARGET_OBJECTS:roikit_objects>)
+set(kernels "")
 
 # Compiles the kernels once more, over src/cpu/simd/<simd>.h and with the flags that follow.
 function(roikit_variant name simd)
-  if(NOT EXISTS ${PROJECT_SOURCE_DIR}/src/cpu/simd/${simd}.h)
-    return()
-  endif()
   add_library(roikit_${name} OBJECT src/cpu/variant.c)
   target_link_libraries(roikit_${name} PRIVATE roikit_internal)
   target_compile_definitions(roikit_${name} PRIVATE RK_VARIANT=${name} RK_SIMD="cpu/simd/${simd}.h")
   target_compile_options(roikit_${name} PRIVATE ${ARGN})
   string(TOUPPER ${name} upper_name)
   target_compile_definitions(roikit_objects PRIVATE RK_WITH_${upper_name})
-  set(objects ${objects} $<TARGET_OBJECTS:roikit_${name}> PARENT_SCOPE)
+  set(kernels ${kernels} $<TARGET_OBJECTS:roikit_${name}> PARENT_SCOPE)
 endfunction()
 
 roikit_variant(scalar scalar)
@@ -59,8 +56,16 @@ elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "^arm(v[78].*)?$")
 endif()
 roikit_built(cpu)
 
+# The library without the GPU back ends, which are most of its size, for the ONNX Runtime provider.
+add_library(roikit_cpu STATIC EXCLUDE_FROM_ALL ${sources} ${kernels})
+get_target_property(variants roikit_objects COMPILE_DEFINITIONS)
+set_target_properties(roikit_cpu PROPERTIES COMPILE_DEFINITIONS "${variants}"
+                      EXPORT_COMPILE_COMMANDS OFF)
+target_include_directories(roikit_cpu INTERFACE include)
+target_link_libraries(roikit_cpu PRIVATE roikit_internal ${system_libraries})
+
 function(roikit_library name kind)
-  add_library(roikit_${name} ${kind} ${objects})
+  add_library(roikit_${name} ${kind} $<TARGET_OBJECTS:roikit_objects> ${kernels})
   add_library(roikit::${name} ALIAS roikit_${name})
   set_target_properties(roikit_${name} PROPERTIES OUTPUT_NAME roikit EXPORT_NAME ${name})
   target_include_directories(roikit_${name} INTERFACE
@@ -81,6 +86,7 @@ if(NOT ROIKIT_EMBEDDED)
     # A module that holds the library must not offer its symbols to another copy in the process,
     # and dlclose must not unmap the code that the pool's threads sleep in.
     target_link_options(roikit_static INTERFACE LINKER:--exclude-libs,libroikit.a LINKER:-z,nodelete)
+    target_link_options(roikit_cpu INTERFACE LINKER:--exclude-libs,libroikit_cpu.a)
     target_link_options(roikit_shared PRIVATE LINKER:-z,nodelete)
   endif()
 endif()

@@ -18,7 +18,7 @@ endif()
 add_library(roikit_onnxruntime MODULE
             graph.c match.c mmcv.c nodes.c pooler.c provider.c pyramid.c runtime.c sizes.c split.c)
 target_include_directories(roikit_onnxruntime SYSTEM PRIVATE ${ONNXRUNTIME_INCLUDE_DIR})
-target_link_libraries(roikit_onnxruntime PRIVATE roikit::static)
+target_link_libraries(roikit_onnxruntime PRIVATE roikit_cpu)
 # ONNX Runtime never says when it is done with mmcv's operators, so they last as long as the process.
 target_link_options(roikit_onnxruntime PRIVATE LINKER:-z,nodelete)
 roikit_built(onnxruntime)
