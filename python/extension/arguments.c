@@ -6,6 +6,9 @@
 #include <string.h>
 
 void set_error(PyObject *type, const char *format, ...) {
+    if (is_out_of_memory()) {
+        return;
+    }
     va_list arguments;
     va_start(arguments, format);
     PyErr_Clear();

@@ -6,7 +6,12 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-/* Raises `type` with a message in PyUnicode_FromFormat's format. */
+static inline bool is_out_of_memory(void) {
+    return PyErr_Occurred() != NULL && PyErr_ExceptionMatches(PyExc_MemoryError);
+}
+
+/* Raises `type` with a message in PyUnicode_FromFormat's format, in place of any error but a lack
+ * of memory. */
 void set_error(PyObject *type, const char *format, ...);
 #define FAIL(...) (set_error(__VA_ARGS__), false)
 

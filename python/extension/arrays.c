@@ -94,6 +94,8 @@ static bool view_buffer(array_set *set, PyObject *array, const char *name, roiki
     if (PyObject_GetBuffer(array, buffer, PyBUF_RECORDS_RO) == 0) {
         format = buffer->format != NULL ? buffer->format : "B";
         facts->dtype.code = code_of_format(format + strspn(format, "@=<>!^"));
+    } else if (is_out_of_memory()) {
+        return false;
     } else {
         PyErr_Clear();
         format = unlisted_format(array, &facts->dtype.code);

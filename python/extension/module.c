@@ -75,4 +75,13 @@ static PyMethodDef functions[] = {
 static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "roikit._core", .m_size = -1,
                                  .m_methods = functions};
 
-PyMODINIT_FUNC PyInit__core(void) { return init_arrays() ? PyModule_Create(&definition) : NULL; }
+PyMODINIT_FUNC PyInit__core(void) {
+    PyObject *module = init_arrays() ? PyModule_Create(&definition) : NULL;
+    if (module != NULL &&
+        (PyModule_AddIntConstant(module, "MAX_LEVELS", ROIKIT_MAX_LEVELS) != 0 ||
+         PyModule_AddIntConstant(module, "MAX_OUTPUT_SIZE", ROIKIT_MAX_OUTPUT_SIZE) != 0 ||
+         PyModule_AddIntConstant(module, "MAX_SAMPLING_RATIO", ROIKIT_MAX_SAMPLING_RATIO) != 0)) {
+        Py_CLEAR(module);
+    }
+    return module;
+}

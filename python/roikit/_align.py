@@ -5,17 +5,7 @@ from typing import Any, Unpack
 
 from ._call import backward, forward
 from ._core import operator
-from ._types import (
-    AlignMode,
-    Array,
-    Boxes,
-    Convention,
-    HalfPixel,
-    Options,
-    PerAxis,
-    Shape,
-    Wrt,
-)
+from ._types import AlignMode, Array, Boxes, Convention, HalfPixel, Options, PerAxis, Shape, Wrt
 
 
 def roi_align(

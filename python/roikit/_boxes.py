@@ -20,11 +20,15 @@ def is_per_image(boxes: Sequence[Any]) -> bool:
     return len(first) == 2 or first == (0,)
 
 
-def join(kind: Kind, like: Any, boxes: Sequence[Any]) -> tuple[Any, Any, list[int]]:
+def join(
+    kind: Kind, like: Any, boxes: Sequence[Any], indices: Any = None
+) -> tuple[Any, Any, list[int]]:
     """One array of all the boxes, their image indices (None for one image), and each one's count.
 
     Nothing here waits for a GPU, unless the boxes have to be copied to it.
     """
+    if indices is not None:
+        raise ValueError("boxes is a list per image, so it takes no separate image indices")
     counts = []
     tables = []
     width = None
@@ -38,7 +42,8 @@ def join(kind: Kind, like: Any, boxes: Sequence[Any]) -> tuple[Any, Any, list[in
         elif shape != (0,):
             raise ValueError(f"boxes[{image}] must have a row for each box, not shape {shape}")
         counts.append(shape[0])
-    indices = kind.image_indices(counts, like) if len(boxes) > 1 else None
+    if len(boxes) > 1:
+        indices = kind.image_indices(counts, like)
     if len(tables) > 1:
         return kind.concatenate(tables, like), indices, counts
     return tables[0] if tables else [], indices, counts

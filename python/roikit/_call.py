@@ -36,9 +36,7 @@ _NUMPY = _KINDS[ndarray]
 def _join(kind: Kind, like: Any, boxes: Any, options: Mapping[str, Any]) -> tuple[Any, Any]:
     if not _boxes.is_per_image(boxes):
         return boxes, options
-    if options.get("batch_indices") is not None:
-        raise ValueError("boxes is a list per image, so it takes no separate image indices")
-    boxes, indices, counts = _boxes.join(kind, like, boxes)
+    boxes, indices, counts = _boxes.join(kind, like, boxes, options.get("batch_indices"))
     return boxes, {**options, "batch_indices": indices, "_box_counts": counts}
 
 

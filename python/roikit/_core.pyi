@@ -5,6 +5,10 @@ from typing import Any
 
 from ._arrays import Kind
 
+MAX_LEVELS: int
+MAX_OUTPUT_SIZE: int
+MAX_SAMPLING_RATIO: int
+
 def operator(
     name: str,
     convention: str,

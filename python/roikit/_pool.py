@@ -5,16 +5,7 @@ from typing import Any, Unpack
 
 from ._call import backward, forward
 from ._core import operator
-from ._types import (
-    Array,
-    Boxes,
-    Convention,
-    Options,
-    PerAxis,
-    PoolMode,
-    Shape,
-    Wrt,
-)
+from ._types import Array, Boxes, Convention, Options, PerAxis, PoolMode, Shape, Wrt
 
 
 def roi_pool(

@@ -5,15 +5,7 @@ from typing import Unpack
 
 from ._call import backward, forward
 from ._core import operator
-from ._types import (
-    Array,
-    Boxes,
-    Convention,
-    HalfPixel,
-    Options,
-    PerAxis,
-    Shape,
-)
+from ._types import Array, Boxes, Convention, HalfPixel, Options, PerAxis, Shape
 
 
 def roi_align_rotated(

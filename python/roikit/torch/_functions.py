@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from .. import _boxes
+from .._arrays import LISTS
 from .._torch_arrays import DISPATCHER
 from .._types import AlignMode, Convention, CropMethod, HalfPixel, Layout, PerAxis, PoolMode
 from ._autograd import run
@@ -65,9 +66,6 @@ def _settings(kind: Any, options: Mapping[str, Any], **arguments: Any) -> dict[s
     return arguments
 
 
-_LISTS = (list, tuple)
-
-
 def pool(
     name: str, maps: Sequence[Tensor], boxes: Any, output_size: Any, scales: Any, settings: Any
 ) -> list[Tensor]:
@@ -76,10 +74,9 @@ def pool(
         raise TypeError(f"input must be a tensor, not {type(maps[0]).__name__}")
     batch_indices = settings.pop("batch_indices", None)
     if not isinstance(boxes, Tensor):
-        if isinstance(boxes, _LISTS) and _boxes.is_per_image(boxes):
-            if batch_indices is not None:
-                raise ValueError("boxes is a list per image, so it takes no separate image indices")
-            boxes, batch_indices, settings["box_counts"] = _boxes.join(DISPATCHER, maps[0], boxes)
+        if isinstance(boxes, LISTS) and _boxes.is_per_image(boxes):
+            boxes, batch_indices, counts = _boxes.join(DISPATCHER, maps[0], boxes, batch_indices)
+            settings["box_counts"] = counts
         if not isinstance(boxes, Tensor):
             boxes = DISPATCHER.numbers(boxes, maps[0], "boxes")
     if batch_indices is not None and not isinstance(batch_indices, Tensor):
@@ -94,7 +91,7 @@ def pool_pyramid(
     name: str, maps: Sequence[Tensor], boxes: Any, output_size: Any, scales: Any, settings: Any
 ) -> list[Tensor]:
     """As `pool`. Autocast can leave levels of different types; the result has the first one's."""
-    if not isinstance(maps, _LISTS) or not all(isinstance(level, Tensor) for level in maps):
+    if not isinstance(maps, LISTS) or not all(isinstance(level, Tensor) for level in maps):
         raise TypeError("inputs must be a list with a tensor for each level")
     if not maps:
         raise ValueError("inputs must have at least one level")
@@ -149,7 +146,7 @@ def roi_align_3d(
     **options: Unpack[AlignOptions],
 ) -> Tensor:
     """`roikit.roi_align_3d` with autograd. The boxes get a gradient with `box_gradients=True`."""
-    scales = spatial_scale if isinstance(spatial_scale, _LISTS) else [spatial_scale]
+    scales = spatial_scale if isinstance(spatial_scale, LISTS) else [spatial_scale]
     settings = _settings(AlignOptions, options, sampling_ratio=sampling_ratio, aligned=aligned)
     return pool("roi_align_3d", [input], boxes, output_size, scales, settings)[0]
 

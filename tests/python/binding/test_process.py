@@ -175,6 +175,34 @@ def test_calls_leak_nothing(call):
     assert [sys.getrefcount(item) for item in watched] == counts
 
 
+def test_each_of_pythons_allocations_may_fail():
+    pytest.importorskip("_testcapi")
+    script = """
+        import sys, _testcapi
+        maps = [np.ones((1, 8, 8, 3), np.float32).transpose(0, 3, 1, 2) for _ in range(2)]
+        boxes, shapes = np.float32([[0, 1, 1, 5, 5]]), [level.shape for level in maps]
+        def both():
+            patches = roikit.multiscale_roi_align(maps, boxes, (2, 3), [1, 0.5])
+            return roikit.multiscale_roi_align_backward(patches, boxes, shapes, [1, 0.5])[0]
+        def references():
+            return [sys.getrefcount(item) for item in (*maps, boxes, *shapes)]
+        expected, before, failures = both(), references(), 0
+        for turn in range(200):
+            result = expected
+            _testcapi.set_nomemory(turn, turn + 1)
+            try:
+                result = both()
+            except MemoryError:
+                failures += 1
+            finally:
+                _testcapi.remove_mem_hooks()
+            assert np.array_equal(result, expected)
+        assert references() == before
+        print(failures)
+    """
+    assert 10 < int(run_python(script)) < 200
+
+
 def test_workspaces_do_not_pile_up_as_threads_come_and_go():
     script = """
         def resident_after(count):

@@ -10,24 +10,21 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ..._core import MAX_LEVELS, MAX_OUTPUT_SIZE, MAX_SAMPLING_RATIO
 from .._autograd import RoikitOp, run
 from .._call import FORWARD, Call
 from .._eager import is_tracing
 from .._functions import pool_pyramid
 
 FLOATS = (torch.float32, torch.float16, torch.bfloat16, torch.float64)
-# The limits of roikit.h that another library's caller could pass.
-_MAX_LEVELS = 8
-_MAX_OUTPUT_SIZE = 65536
-_MAX_SAMPLING_RATIO = 1024
 
 
 def within_limits(output_size: Sequence[int], scale: float, ratio: int = 0) -> bool:
     height, width = output_size
     return (
-        0 < height <= _MAX_OUTPUT_SIZE
-        and 0 < width <= _MAX_OUTPUT_SIZE
-        and ratio <= _MAX_SAMPLING_RATIO
+        0 < height <= MAX_OUTPUT_SIZE
+        and 0 < width <= MAX_OUTPUT_SIZE
+        and ratio <= MAX_SAMPLING_RATIO
         and scale > 0
     )
 
@@ -36,7 +33,7 @@ def covers(
     maps: Sequence[Tensor], output_size: Sequence[int], scales: Sequence[float], ratio: int = 0
 ) -> bool:
     return (
-        0 < len(maps) == len(scales) <= _MAX_LEVELS
+        0 < len(maps) == len(scales) <= MAX_LEVELS
         and all(level.dtype in FLOATS and (level.is_cpu or level.is_cuda) for level in maps)
         and within_limits(output_size, min(scales), ratio)
     )
