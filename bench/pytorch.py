@@ -147,7 +147,8 @@ def tiny_calls(device: str, machine: str, options: Options) -> Table:
         level = torch.arange(256.0, device=device).view(1, 4, 8, 8).requires_grad_("," in row)
         return lambda: [function(level, boxes, 2)]
 
-    rows = ["roi_align", "roi_align, recording gradients", "roi_pool", "ps_roi_align"]
+    names = ["roi_align", "roi_pool", "ps_roi_align", "ps_roi_pool"]
+    rows = [name + state for name in names for state in ("", ", recording gradients")]
     for row in filter(options.wants, rows):
         stock = run_with(torchvision.ops, row)
         runs = {STOCK: stock, ENABLED: stock, OURS: run_with(roikit.torch, row)}

@@ -1,6 +1,5 @@
-/* _core.compute(call, kind, operands, boxes, batch_indices, channels_last) and
- * _core.describe(call), for a Call of roikit/torch/_call.py. Taking one apart in Python would cost
- * as much as running a small one. */
+/* _core.compute and _core.describe, for a Call of roikit/torch/_call.py. Taking one apart in Python
+ * would cost as much as running a small one. */
 #include "call.h"
 
 /* In the order of Call's fields. */
@@ -146,11 +145,12 @@ static bool backward(call_state *call, PyObject **fields, PyObject *operands, Py
 }
 
 PyObject *run_torch_call(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssize_t count) {
-    enum { CALL, KIND, OPERANDS, BOXES, BATCH_INDICES, LAST, ARGUMENTS };
+    enum { CALL, KIND, OPERANDS, BOXES, BATCH_INDICES, LAST, INDEXED, ARGUMENTS };
     PyObject *fields[FIELDS];
     if (!has_arguments(count, ARGUMENTS) || !read_fields(args[CALL], fields)) {
         return NULL;
     }
+    fields[FIELD_RETURN_INDICES] = args[INDEXED];
     call_state call;
     begin_call(&call, args[KIND]);
     call.options[OPTION_BATCH_INDICES] = if_given(args[BATCH_INDICES]);

@@ -62,9 +62,13 @@ def compute(
     boxes: object,
     batch_indices: object,
     channels_last: bool,
+    return_indices: bool,
     /,
 ) -> list[Any]:
-    """Runs a Call of roikit.torch, whose module says what the operands and results are."""
+    """Runs a Call of roikit.torch, whose module says what the operands and results are.
+
+    The last two arguments take the place of the fields that have their names.
+    """
 
 def describe(call: tuple[object, ...], /) -> dict[str, Any]:
     """Options that a convention gave a Call of RoIAlign or RoIPool, by their names in roikit.h."""

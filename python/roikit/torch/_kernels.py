@@ -13,8 +13,8 @@ from ._call import AXES, BACKWARD, BOX_BACKWARD, POSITION_SENSITIVE, Call
 def compute(
     call: Call, operands: Sequence[Tensor], boxes: Tensor, batch_indices: Tensor | None
 ) -> list[Tensor]:
-    channels_last = call.is_channels_last(operands[0])
-    return _core.compute(call, DISPATCHER, operands, boxes, batch_indices, channels_last)
+    last, indexed = call.is_channels_last(operands[0]), call.return_indices
+    return _core.compute(call, DISPATCHER, operands, boxes, batch_indices, last, indexed)
 
 
 def compute_quantized(

@@ -86,6 +86,17 @@ def test_the_number_of_boxes_may_depend_on_data():
     assert torch.equal(compiled(level, boxes), large_ones(level, boxes))
 
 
+@pytest.mark.parametrize("name", ["align", "pool", "align-pyramid"])
+def test_compiled_autograd_follows_each_calls_settings(name):
+    example = EXAMPLES[name]
+    boxes, *maps = example.inputs(requires_grad=True)
+    for convention in ("torchvision", "mmcv"):
+        losses = [example(boxes, *maps, convention=convention).square().sum() for _ in range(2)]
+        expected = torch.autograd.grad(losses[0], maps)
+        with torch._dynamo.compiled_autograd._enable(torch.compile(backend="aot_eager")):
+            assert_close(torch.autograd.grad(losses[1], maps), expected)
+
+
 def test_eight_bit_calls_compile():
     def crop(frame, boxes):
         return rt.roi_align(frame, [boxes], 3, quantization=(0.5, 100), dtype="float32")

@@ -66,25 +66,24 @@ def ahead_of(stock: Any, attempt: Callable[..., Any]) -> Any:
 def intercept(function: Any, attempt: Callable[..., Any], undo: ExitStack) -> None:
     """As `ahead_of`, for a function that callers may hold already: its code is changed in place.
 
-    `attempt` gets every argument by position.
+    `attempt` gets the function's name, and then every argument by position.
     """
     if function.__closure__ or hasattr(function, "__wrapped__"):
         return  # another library's wrapper
     stock = FunctionType(function.__code__, function.__globals__, argdefs=function.__defaults__)
     stock.__annotations__ = function.__annotations__
-
-    def either(*args: Any) -> Any:
-        result = attempt(*args)
-        return stock(*args) if result is None else result
-
     # The parameters have to stay as they are, since torch.compile remembers them.
-    names = ", ".join(inspect.signature(stock).parameters)
-    hook = f"_roikit_{function.__name__}"
-    function.__globals__[hook] = either
+    name, parameters = function.__name__, ", ".join(inspect.signature(stock).parameters)
+    source = f"""def {name}({parameters}):
+        result = _roikit_attempt_{name}({name!r}, {parameters})
+        return _roikit_stock_{name}({parameters}) if result is None else result"""
+    # These two stay after disable(), for a thread that has just entered the function.
+    function.__globals__[f"_roikit_attempt_{name}"] = attempt
+    function.__globals__[f"_roikit_stock_{name}"] = stock
     function.__wrapped__ = stock  # where TorchScript finds the source
     undo.callback(delattr, function, "__wrapped__")
     undo.callback(setattr, function, "__code__", stock.__code__)
-    function.__code__ = compile(f"lambda {names}: {hook}({names})", __file__, "eval").co_consts[0]
+    function.__code__ = compile(source, __file__, "exec").co_consts[0]
 
 
 def replace_function(

@@ -13,11 +13,10 @@ from torch.nn.modules.utils import _pair
 
 from ..._boxes import join
 from ..._torch_arrays import DISPATCHER
-from .._autograd import record, run
+from .._autograd import run, run_plain
 from .._call import BACKWARD, FORWARD, POSITION_SENSITIVE, Call
 from .._eager import DEVICES, is_plain, is_profiling
 from .._functions import pool_pyramid
-from .._kernels import compute
 from .patching import FLOATS, ahead_of, covers, intercept, replace, within_limits
 
 _TYPES = {*FLOATS, torch.quint8, torch.qint8}
@@ -49,14 +48,18 @@ def _function(
     aligned: bool | None = None,
 ) -> Tensor | None:
     """A plain call of torchvision.ops, without autocast's copies or the unused second result."""
-    tensors = (input, *boxes) if isinstance(boxes, list) else (input, boxes)
-    for tensor in tensors:
-        if not isinstance(tensor, Tensor):
-            return None
+    if not isinstance(input, Tensor):
+        return None
+    if isinstance(boxes, Tensor):
+        tensors: tuple[Tensor, ...] = (input, boxes)
+    elif isinstance(boxes, list) and all(isinstance(part, Tensor) for part in boxes):
+        tensors = (input, *boxes)
+    else:
+        return None
     if not is_plain(tensors) or input.dtype not in FLOATS:
         return None
     size = (size, size) if isinstance(size, int) else _pair(size)[:2]
-    call = _call(name, size, scale, ratio, aligned, input.requires_grad)
+    call = _call(name, size, scale, ratio, aligned)
     if call is None:
         return None
     if isinstance(boxes, list):
@@ -68,7 +71,7 @@ def _function(
         return None
     if is_profiling():
         return call.dispatch([input], boxes, None)[0]
-    return record(compute, call, [input], boxes, None)[0]
+    return run_plain(call, [input], boxes, None)[0]
 
 
 # Each of the next three takes the arguments of torchvision's operator, and gives its results or,
@@ -139,7 +142,7 @@ def _take_over_operators(ops: Any, undo: ExitStack) -> None:
     library: Any = torch.library.Library("torchvision", "IMPL")  # type: ignore[no-untyped-call]
     undo.callback(library._destroy)
     for name in ("roi_align", "roi_pool", *POSITION_SENSITIVE):
-        intercept(getattr(ops, name), partial(_function, name), undo)
+        intercept(getattr(ops, name), _function, undo)
         has_kernel = partial(torch._C._dispatch_has_kernel_for_dispatch_key, f"torchvision::{name}")
         for key in [*filter(has_kernel, [*DEVICES, "QuantizedCPU"]), "AutogradCUDA"]:
             _override(library, name, key, partial(_forward, name))
