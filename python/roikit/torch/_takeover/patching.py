@@ -3,20 +3,33 @@
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
-from functools import update_wrapper
+from functools import lru_cache, update_wrapper
 from types import FunctionType
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn.modules.utils import _pair
 
 from ..._core import MAX_LEVELS, MAX_OUTPUT_SIZE, MAX_SAMPLING_RATIO
-from .._autograd import RoikitOp, run
+from .._autograd import RoikitMapOp, RoikitOp, run
 from .._call import FORWARD, Call
-from .._eager import is_tracing
+from .._eager import is_plain, is_profiling, is_tracing
 from .._functions import pool_pyramid
 
 FLOATS = (torch.float32, torch.float16, torch.bfloat16, torch.float64)
+
+
+def pair(size: Any) -> tuple[int, int]:
+    """PyTorch's `_pair` takes a microsecond."""
+    if isinstance(size, int):
+        return size, size
+    height, width, *_ = size if isinstance(size, tuple) else _pair(size)
+    return height, width
+
+
+def is_float_map(level: Tensor) -> bool:
+    return level.dtype in FLOATS and (level.is_cpu or level.is_cuda)
 
 
 def within_limits(output_size: Sequence[int], scale: float, ratio: int = 0) -> bool:
@@ -34,7 +47,7 @@ def covers(
 ) -> bool:
     return (
         0 < len(maps) == len(scales) <= MAX_LEVELS
-        and all(level.dtype in FLOATS and (level.is_cpu or level.is_cuda) for level in maps)
+        and all(is_float_map(level) for level in maps)
         and within_limits(output_size, min(scales), ratio)
     )
 
@@ -95,22 +108,36 @@ def replace_function(
     arguments after the scale into the fields of a Call.
     """
 
-    def forward(
+    @lru_cache
+    def call_for(size: tuple[int, int], scale: float, *rest: Any) -> Call | None:
+        fields = describe(*rest)
+        if not within_limits(size, scale, fields.get("sampling_ratio", [0])[0]):
+            return None
+        return Call(direction=FORWARD, sizes=size, scales=[scale], channels_last=False, **fields)
+
+    def attempt(
         ctx: Any, input: Tensor, boxes: Tensor, output_size: Any, scale: float = 1.0, *rest: Any
     ) -> Tensor | None:
-        size = torch.nn.modules.utils._pair(output_size)
-        fields = describe(*rest)
-        ratio = fields.get("sampling_ratio", [0])[0]
-        if not covers([input], size, [scale], ratio):
+        call = call_for(pair(output_size), scale, *rest)
+        if call is None or not is_float_map(input):
             return None
-        call = Call(direction=FORWARD, sizes=size, scales=[scale], channels_last=False, **fields)
         # The node looks up its backward here. Set on the node, this outlives disable().
         ctx._forward_cls = RoikitOp
         return RoikitOp.forward(ctx, input, boxes, None, call, run)[0]
 
     # The stock kernels stop torch.compile too, and it would pair this with the stock backward.
-    untraced = torch.compiler.disable(ahead_of(function.forward, forward))  # type: ignore[no-untyped-call]
-    replace(function, "forward", staticmethod(untraced), undo)
+    untraced = torch.compiler.disable(ahead_of(function.forward, attempt))  # type: ignore[no-untyped-call]
+
+    def forward(ctx: Any, input: Tensor, boxes: Tensor, *rest: Any) -> Any:
+        # A plain call needs neither of those two wrappers, which would double its time.
+        if len(rest) > 1 and is_plain((input, boxes)) and not is_profiling():
+            call = call_for(pair(rest[0]), *rest[1:])
+            if call is not None and input.dtype in FLOATS and not boxes.requires_grad:
+                ctx._forward_cls = RoikitOp
+                return RoikitMapOp.forward(ctx, input, boxes, (call, None))
+        return untraced(ctx, input, boxes, *rest)
+
+    replace(function, "forward", staticmethod(update_wrapper(forward, function.forward)), undo)
 
 
 def fuse_layers(

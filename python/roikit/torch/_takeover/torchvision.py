@@ -9,7 +9,6 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn.modules.utils import _pair
 
 from ..._boxes import join
 from ..._torch_arrays import DISPATCHER
@@ -17,7 +16,8 @@ from .._autograd import run, run_plain
 from .._call import BACKWARD, FORWARD, POSITION_SENSITIVE, Call
 from .._eager import DEVICES, is_plain, is_profiling
 from .._functions import pool_pyramid
-from .patching import FLOATS, ahead_of, covers, intercept, replace, within_limits
+from .._kernels import compute
+from .patching import FLOATS, ahead_of, covers, intercept, pair, replace, within_limits
 
 _TYPES = {*FLOATS, torch.quint8, torch.qint8}
 
@@ -58,8 +58,7 @@ def _function(
         return None
     if not is_plain(tensors) or input.dtype not in FLOATS:
         return None
-    size = (size, size) if isinstance(size, int) else _pair(size)[:2]
-    call = _call(name, size, scale, ratio, aligned)
+    call = _call(name, pair(size), scale, ratio, aligned)
     if call is None:
         return None
     if isinstance(boxes, list):
@@ -74,12 +73,20 @@ def _function(
     return run_plain(call, [input], boxes, None)[0]
 
 
+def _range(count: int, device: torch.device) -> Tensor:
+    return torch.arange(count, dtype=torch.int32, device=device)
+
+
+_kept_range = lru_cache(_range)  # not for CUDA, where a tensor belongs to a stream or a graph
+
+
 # Each of the next three takes the arguments of torchvision's operator, and gives its results or,
 # where roikit does not cover the call, None.
 
 
 def _forward(
     name: str,
+    below_autograd: bool,
     input: Tensor,
     rois: Tensor,
     scale: float,
@@ -91,11 +98,11 @@ def _forward(
     call = _call(name, (height, width), scale, ratio, aligned, True)
     if call is None or input.dtype not in _TYPES:
         return None
-    results = run(call, [input], rois, None)
+    results = (compute if below_autograd and not is_profiling() else run)(call, [input], rois, None)
     if name not in POSITION_SENSITIVE:
         return results[0] if name == "roi_align" else tuple(results)
     # The second result names the input channel behind each output.
-    channels = torch.arange(input.shape[1], dtype=torch.int32, device=input.device)
+    channels = (_kept_range if input.is_cpu else _range)(input.shape[1], input.device)
     steps = (0, height * width, width, 1)
     return results[0], torch.as_strided_copy(channels, results[0].shape, steps)
 
@@ -145,7 +152,7 @@ def _take_over_operators(ops: Any, undo: ExitStack) -> None:
         intercept(getattr(ops, name), _function, undo)
         has_kernel = partial(torch._C._dispatch_has_kernel_for_dispatch_key, f"torchvision::{name}")
         for key in [*filter(has_kernel, [*DEVICES, "QuantizedCPU"]), "AutogradCUDA"]:
-            _override(library, name, key, partial(_forward, name))
+            _override(library, name, key, partial(_forward, name, key in DEVICES))
         for key in filter(has_kernel, DEVICES):
             _override(library, f"_{name}_backward", key, partial(_backward, name))
     if hasattr(torch.ops.torchvision, "qroi_align"):
