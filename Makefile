@@ -117,9 +117,11 @@ builds := asan tsan avx512 aarch64 armv7 embedded
 sanitize = -DCMAKE_C_COMPILER=clang -DCMAKE_BUILD_TYPE=Debug \
     -DCMAKE_C_FLAGS_DEBUG="-O1 -gline-tables-only -Dalways_inline=unused -Wno-pass-failed" \
     -DCMAKE_C_FLAGS="$(addprefix -fsanitize=,$(1)) -fno-sanitize-recover=all $(2)"
-options_asan := -DROIKIT_SIMDE=ON $(call sanitize,address undefined)
+# Small outputs are streamed too, so that the sanitizers see that path.
+streaming := -DRK_STREAMED_BYTES=8192
+options_asan := -DROIKIT_SIMDE=ON $(call sanitize,address undefined,$(streaming))
 options_fuzz := -DROIKIT_SIMDE=ON \
-    $(call sanitize,address undefined fuzzer-no-link,-fno-sanitize-coverage=trace-cmp)
+    $(call sanitize,address undefined fuzzer-no-link,-fno-sanitize-coverage=trace-cmp $(streaming))
 options_tsan := $(call sanitize,thread)
 options_avx512 := -DROIKIT_SIMDE=ON
 options_aarch64 := --toolchain cmake/toolchains/aarch64.cmake

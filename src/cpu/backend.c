@@ -35,7 +35,6 @@ roikit_status roikit_set_num_threads(int threads) {
 typedef struct {
     const rk_variant *variant;
     rk_threads threads;
-    size_t workspace_size;
 } resources;
 
 static bool find_resources(const rk_job *job, const roikit_context *context, resources *found,
@@ -44,11 +43,10 @@ static bool find_resources(const rk_job *job, const roikit_context *context, res
         context->parallel_for ? context->parallel_for : rk_own_parallel_for;
     found->threads.state = context->parallel_state;
     found->variant = rk_choose_variant(job, status);
-    if (found->variant == NULL || !count_threads(context->threads, &found->threads.count, status)) {
-        return false;
-    }
-    uint64_t bytes = found->variant->workspace_size(job, found->threads.count);
-    found->workspace_size = (size_t)bytes;
+    return found->variant != NULL && count_threads(context->threads, &found->threads.count, status);
+}
+
+static bool fits_in_memory(uint64_t bytes, roikit_status *status) {
     return bytes <= PTRDIFF_MAX ||
            rk_fail(status, ROIKIT_NO_MEMORY, "the workspace would not fit in the address space");
 }
@@ -59,28 +57,39 @@ static bool workspace_size(const rk_job *job, const roikit_context *context, siz
     if (!find_resources(job, context, &found, status)) {
         return false;
     }
-    *bytes = found.workspace_size;
+    uint64_t needed = found.variant->workspace_size(job, found.threads.count);
+    if (!fits_in_memory(needed, status)) {
+        return false;
+    }
+    *bytes = (size_t)needed;
     return true;
+}
+
+void *rk_take_workspace(rk_workspace *source, uint64_t bytes, roikit_status *status) {
+    const roikit_context *context = source->context;
+    if (!fits_in_memory(bytes, status)) {
+        return NULL;
+    }
+    if (context->workspace == NULL) {
+        source->borrowed = rk_borrow_workspace((size_t)bytes, status);
+        return source->borrowed;
+    }
+    if (context->workspace_size < bytes) {
+        rk_fail(status, ROIKIT_NO_MEMORY, "workspace: has %zu bytes, and needs %zu",
+                context->workspace_size, (size_t)bytes);
+        return NULL;
+    }
+    return context->workspace;
 }
 
 static bool run(const rk_job *job, const roikit_context *context, roikit_status *status) {
     resources found;
-    if (!find_resources(job, context, &found, status)) {
-        return false;
+    rk_workspace source = {context, NULL};
+    bool succeeded = find_resources(job, context, &found, status) &&
+                     found.variant->run(job, &found.threads, &source, status);
+    if (source.borrowed != NULL) {
+        rk_return_workspace(source.borrowed);
     }
-    if (context->workspace != NULL) {
-        if (context->workspace_size < found.workspace_size) {
-            return rk_fail(status, ROIKIT_NO_MEMORY, "workspace: has %zu bytes, and needs %zu",
-                           context->workspace_size, found.workspace_size);
-        }
-        return found.variant->run(job, &found.threads, context->workspace, status);
-    }
-    void *workspace = rk_borrow_workspace(found.workspace_size, status);
-    if (workspace == NULL) {
-        return false;
-    }
-    bool succeeded = found.variant->run(job, &found.threads, workspace, status);
-    rk_return_workspace(workspace);
     return succeeded;
 }
 

@@ -4,6 +4,8 @@
 
 #include "cpu/passes/backward.h"
 #include "cpu/passes/box_backward.h"
+#include "cpu/passes/forward.h"
+#include "cpu/passes/planner.h"
 
 static void carve_boxes(const rk_job *job, arena *from, box_list *list) {
     uint64_t count = (uint64_t)job->patches.count;
@@ -20,13 +22,17 @@ static uint64_t worker_bytes(const plan *p) {
     return counter.used;
 }
 
-static uint64_t workspace_size(const rk_job *job, int threads) {
-    plan p;
-    make_plan(job, threads, &p);
+static uint64_t planned_bytes(const rk_job *job, int threads, uint64_t scratch_bytes) {
     arena counter = {NULL, CACHE_LINE};
     box_list unused;
     carve_boxes(job, &counter, &unused);
-    return counter.used + (uint64_t)threads * worker_bytes(&p);
+    return counter.used + (uint64_t)threads * scratch_bytes;
+}
+
+static uint64_t workspace_size(const rk_job *job, int threads) {
+    plan p;
+    make_plan(job, threads, &p);
+    return planned_bytes(job, threads, worker_bytes(&p));
 }
 
 /* A thread is worth waking for several microseconds of work. */
@@ -46,10 +52,16 @@ static int useful_workers(const plan *p, const box_list *boxes, int threads) {
     return vectors < 6000.0 * threads ? rk_max((int)(vectors / 6000), 1) : threads;
 }
 
-static bool run(const rk_job *job, const rk_threads *threads, void *workspace,
+static bool run(const rk_job *job, const rk_threads *threads, rk_workspace *source,
                 roikit_status *status) {
     plan p;
     make_plan(job, threads->count, &p);
+    uint64_t scratch_bytes = worker_bytes(&p);
+    void *workspace =
+        rk_take_workspace(source, planned_bytes(job, threads->count, scratch_bytes), status);
+    if (workspace == NULL) {
+        return false;
+    }
     arena from = {(char *)workspace + -(uintptr_t)workspace % CACHE_LINE, 0};
     box_list boxes;
     carve_boxes(job, &from, &boxes);
@@ -57,10 +69,12 @@ static bool run(const rk_job *job, const rk_threads *threads, void *workspace,
     if (!read_boxes(job, &boxes, status)) {
         return false;
     }
-    crew team = {
-        &p, &boxes, threads, useful_workers(&p, &boxes, threads->count), from.memory + from.used,
-        0};
-    team.scratch_bytes = team.workers > 1 ? (size_t)worker_bytes(&p) : 0;
+    crew team = {&p,
+                 &boxes,
+                 threads,
+                 useful_workers(&p, &boxes, threads->count),
+                 from.memory + from.used,
+                 (size_t)scratch_bytes};
     if (job->pass == ROIKIT_BOX_BACKWARD) {
         run_box_backward(&team);
     } else if (job->patches.channels > 0) {

@@ -11,9 +11,17 @@ typedef struct {
 } rk_threads;
 
 typedef struct {
+    const roikit_context *context;
+    void *borrowed; /* from the host, if the context has none */
+} rk_workspace;
+
+/* NULL on failure. */
+void *rk_take_workspace(rk_workspace *source, uint64_t bytes, roikit_status *status);
+
+typedef struct {
     uint64_t (*workspace_size)(const rk_job *job, int threads);
     bool (*check_boxes)(const rk_job *job, roikit_status *status);
-    bool (*run)(const rk_job *job, const rk_threads *threads, void *workspace,
+    bool (*run)(const rk_job *job, const rk_threads *threads, rk_workspace *source,
                 roikit_status *status);
 } rk_variant;
 

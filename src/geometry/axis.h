@@ -31,7 +31,7 @@ RK_INLINE rk_axis rk_grid_axis(rk_rules rules, rk_axis axis, rk_ends ends, int r
 }
 
 RK_INLINE int rk_round_corner(rk_rules rules, rk_real corner) {
-    return rules.round_half_up ? rk_floor(corner + 0.5f) : (int)RK_MATH(round)(corner);
+    return rules.round_half_up ? rk_floor(corner + 0.5f) : rk_round(corner);
 }
 
 RK_INLINE rk_axis rk_range_axis(rk_rules rules, rk_axis axis, rk_ends ends) {

@@ -43,6 +43,16 @@ RK_INLINE rk_real rk_max_real(rk_real a, rk_real b) { return a > b ? a : b; }
 RK_INLINE int rk_floor(rk_real value) { return (int)RK_MATH(floor)(value); }
 RK_INLINE int rk_ceil(rk_real value) { return (int)RK_MATH(ceil)(value); }
 
+/* Halves go away from zero, as in round(), which is a call on x86. Adding all of 0.5 would carry
+ * the number just below it up to 1. */
+RK_INLINE int rk_round(rk_real value) {
+#if defined(RK_FLOAT64)
+    return (int)(value + copysign(0.49999999999999994, value));
+#else
+    return (int)(value + RK_MATH(copysign)(0.49999997f, value));
+#endif
+}
+
 /* The integers in [first, end). */
 typedef struct {
     int first, end;

@@ -64,6 +64,12 @@ RK_INLINE rk_span rk_grid_samples(rk_rules rules, rk_axis axis, int p, rk_span p
                       tail == 0 ? axis.grid : rk_bisect_grid(rules, axis, p, pixels, 1));
 }
 
+/* Whether a RK_POINT sample can have a tap in `pixels`. */
+RK_INLINE int rk_point_touches(rk_real position, rk_span pixels, int size) {
+    return (int)(position >= (rk_real)rk_max(pixels.first - 1, 0)) &
+           (int)(position <= (rk_real)rk_min(pixels.end, size - 1));
+}
+
 /* Bin p of an unrotated box, with only the samples that can have a tap in `pixels`, a span of the
  * map that is not empty; their taps may also lie beside it. Given the whole map, these are exactly
  * the samples on the map, and a RK_POINT bin without any takes the fill value. */
@@ -77,9 +83,7 @@ RK_INLINE rk_bin rk_bin_of(rk_rules rules, rk_axis axis, int p, rk_span pixels) 
         bin.samples = rk_overlap(whole, pixels);
         bin.weight = 1 / (rk_real)rk_max(whole.end - whole.first, 1);
     } else if (axis.sampling == RK_POINT) {
-        rk_real position = rk_point_position(axis, p);
-        bin.samples.end = position >= (rk_real)rk_max(pixels.first - 1, 0) &&
-                          position <= (rk_real)rk_min(pixels.end, axis.size - 1);
+        bin.samples.end = rk_point_touches(rk_point_position(axis, p), pixels, axis.size);
     } else if (axis.sampling == RK_INTEGRAL) {
         /* Sample k is the cell from pixel k to pixel k + 1. */
         rk_real from = rk_bin_start(axis, p);
@@ -97,17 +101,30 @@ RK_INLINE rk_taps rk_cell_taps(int low, rk_real low_weight, rk_real high_weight,
     return taps;
 }
 
+RK_INLINE rk_taps rk_taps_around(rk_real position, int size) {
+    rk_real low = RK_MATH(floor)(position);
+    return rk_cell_taps((int)low, 1 - (position - low), position - low, size);
+}
+
 /* A bilinear sample at a position on the map. */
 RK_INLINE rk_taps rk_taps_at(rk_rules rules, rk_real position, int size) {
     if (rules.border == RK_BORDER_CLAMP) {
         position = rk_min_real(rk_max_real(position, 0), (rk_real)(size - 1));
     }
-    rk_real low = RK_MATH(floor)(position);
-    return rk_cell_taps((int)low, 1 - (position - low), position - low, size);
+    return rk_taps_around(position, size);
 }
 
 RK_INLINE rk_taps rk_pixel_taps(int pixel) {
     rk_taps taps = {pixel, pixel, 1, 0};
+    return taps;
+}
+
+/* A RK_POINT sample on the map has one pixel if it lies on it, or is to take the nearest. */
+RK_INLINE rk_taps rk_point_taps(rk_rules rules, rk_taps around) {
+    int is_up = (int)(rules.nearest != 0) & (int)(around.high_weight >= 0.5f);
+    rk_real fraction = around.high_weight * (rk_real)(rules.nearest == 0);
+    rk_taps taps = {around.low + is_up, around.low + (is_up | (int)(fraction > 0)), 1 - fraction,
+                    fraction};
     return taps;
 }
 
@@ -133,11 +150,7 @@ RK_INLINE rk_taps rk_taps_of(rk_rules rules, rk_axis axis, rk_bin bin, int k) {
         return rk_taps_at(rules, rk_grid_position(rules, axis, bin.index, k), axis.size);
     }
     if (axis.sampling == RK_POINT) {
-        rk_real position = rk_point_position(axis, bin.index);
-        int nearest = (int)RK_MATH(round)(position);
-        return rules.nearest || (rk_real)nearest == position
-                   ? rk_pixel_taps(nearest)
-                   : rk_taps_at(rules, position, axis.size);
+        return rk_point_taps(rules, rk_taps_around(rk_point_position(axis, bin.index), axis.size));
     }
     if (axis.sampling == RK_INTEGRAL) {
         rk_cover cover = rk_cover_of(axis, bin.index, k);

@@ -109,6 +109,10 @@ static void every_channel_tail(void) {
         for (problem.channels = 1; problem.channels < 300;
              problem.channels = next_tail(problem.channels)) {
             problem.seed++;
+            /* Averages have kernels for few samples and kernels for many. */
+            bool has_many = random_between(&state, 0, 1) && problem.operation != PS_ALIGN &&
+                            problem.operation != PS_POOL;
+            set_bins(&problem, 1, has_many ? 9 : 2, has_many ? 8 : 2);
             form forms[] = {{ROIKIT_NCHW, .at_end = true},
                             {ROIKIT_NHWC, .at_end = true},
                             random_float32_geometry(&state, problem.pass)};
@@ -185,7 +189,46 @@ static void maps_that_no_window_holds(void) {
     }
 }
 
+static void wide_pixels_under_many_boxes(void) {
+    static const operation operations[] = {ALIGN, PYRAMID, ALIGN_MAX, ALIGN_TAP_MAX, ROTATED, CROP};
+    for (int i = 0; i < COUNT(operations); i++) {
+        problem problem = problem_of(operations[i], ROIKIT_FORWARD);
+        problem.channels = i % 2 ? 139 : 144;
+        problem.boxes = 70;
+        set_sizes(&problem, 1, 12, 60);
+        set_bins(&problem, 1, 6, 7);
+        form forms[] = {{ROIKIT_NHWC, .at_end = true}, {ROIKIT_NHWC, .dtype = ROIKIT_FLOAT16}};
+        check_forms(problem, forms, COUNT(forms), 2);
+    }
+}
+
+/* Rows that do and do not end on cache lines, in runs that do and do not fit the staging buffer. */
+static void results_in_long_runs(void) {
+    static const struct {
+        operation operation;
+        int channels, side;
+    } shapes[] = {
+        {ALIGN, 3, 48}, {CROP, 3, 75}, {ALIGN, 40, 48}, {POOL_MAX, 72, 21}, {ALIGN, 144, 23}};
+    for (int i = 0; i < 2 * COUNT(shapes); i++) {
+        problem problem = problem_of(shapes[i / 2].operation, (roikit_pass)(i % 2));
+        int side = shapes[i / 2].side;
+        problem.channels = shapes[i / 2].channels;
+        problem.images = 1;
+        problem.boxes = 3;
+        set_sizes(&problem, 1, i % 2 ? side : 9, i % 2 ? side : 9);
+        set_bins(&problem, 1, i % 2 ? 5 : side, i % 2 ? 5 : side);
+        form forms[] = {{ROIKIT_NHWC, .at_end = true},
+                        {ROIKIT_NHWC, .dtype = ROIKIT_BFLOAT16},
+                        {ROIKIT_NCHW, .dtype = ROIKIT_FLOAT16},
+                        {ROIKIT_NCHWC, .block = 3},
+                        {ROIKIT_CNHWC, .block = 4}};
+        check_forms(problem, forms, COUNT(forms), 2);
+    }
+}
+
 const test tests[] = {TEST(every_channel_tail),
+                      TEST(wide_pixels_under_many_boxes),
+                      TEST(results_in_long_runs),
                       TEST(every_type_and_layout_at_every_tail),
                       TEST(random_problems_in_random_forms),
                       TEST(maps_that_no_window_holds),

@@ -6,6 +6,11 @@
 #include RK_SIMD
 #include "core/job.h"
 
+/* NaN becomes `low`. */
+RK_INLINE vreal vclamp(vreal value, rk_real low, rk_real high) {
+    return vmin(vmax(value, vsplat(low)), vsplat(high));
+}
+
 /* An 8-bit element q loads as (q - zero_point) * gain, and a value stores as value + zero_point. */
 typedef struct {
     int zero_point;
@@ -56,7 +61,7 @@ RK_INLINE vreal load_vector(roikit_dtype dtype, const void *from, quantization q
     case ROIKIT_FLOAT16:
         return vload_f16(from);
     case ROIKIT_BFLOAT16:
-        return (vreal)((vbits)vload_u16(from) << 16);
+        return vload_bf16(from);
     case ROIKIT_UINT8:
         return __builtin_convertvector(vload_u8(from) - quant.zero_point, vreal) * quant.gain;
     case ROIKIT_INT8:
@@ -75,8 +80,7 @@ RK_INLINE vreal pack_bfloat16(vreal value) {
 
 /* Adding 1.5 * 2^23 rounds to nearest even, and leaves the integer in the last bits. */
 RK_INLINE vreal pack_8_bit(vreal value, int zero_point, int lowest) {
-    value = vmax(value, vsplat((rk_real)(lowest - zero_point)));
-    value = -vmax(-value, vsplat((rk_real)(zero_point - lowest - 255)));
+    value = vclamp(value, (rk_real)(lowest - zero_point), (rk_real)(lowest + 255 - zero_point));
     return vpack_u8(((vint)(value + 0x1.8p23f) + zero_point) & 0xff);
 }
 
@@ -112,7 +116,7 @@ RK_INLINE void store_lanes(roikit_dtype dtype, void *to, vreal value, int lanes,
     vreal packed = pack_vector(dtype, value, quant);
     size_t bytes = (size_t)lanes * (size_t)rk_dtype_size(dtype);
     if (lanes == RK_LANES) {
-        memcpy(to, &packed, bytes);
+        memcpy(to, &packed, RK_LANES * (size_t)rk_dtype_size(dtype));
     } else {
         vstore_bytes(to, packed, bytes);
     }

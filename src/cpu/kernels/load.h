@@ -17,25 +17,30 @@ RK_INLINE void widen(roikit_dtype dtype, int length, const char *from, ptrdiff_t
         for (; i + RK_LANES <= length; i += RK_LANES) {
             vstore(target + i, load_vector(dtype, source + i * size, quant));
         }
-        if (i < length) {
+        if (i < length && i > 0) {
+            i = length - RK_LANES;
+            vstore(target + i, load_vector(dtype, source + i * size, quant));
+        } else if (i < length) {
             store_reals(target + i, load_lanes(dtype, source + i * size, length - i, quant),
                         length - i);
         }
     }
 }
 
-/* RK_LANES pixels of up to RK_LANES planes. */
-RK_INLINE void load_square(roikit_dtype dtype, int planes, const char *from, ptrdiff_t plane_step,
-                           rk_real *to, int pitch, quantization quant) {
+/* Up to RK_LANES pixels of up to RK_LANES planes. */
+RK_INLINE void load_square(roikit_dtype dtype, int planes, int length, const char *from,
+                           ptrdiff_t plane_step, rk_real *to, int pitch, quantization quant) {
     vreal square[RK_LANES];
     RK_UNROLL for (int i = 0; i < RK_LANES; i++) {
-        square[i] = i < planes ? load_vector(dtype, from, quant) : vsplat(0);
+        square[i] = i < planes ? load_lanes(dtype, from, length, quant) : vsplat(0);
         from = advance(from, plane_step);
     }
     vtranspose(square);
     RK_UNROLL for (int i = 0; i < RK_LANES; i++) {
-        vstore(to, square[i]);
-        to = (rk_real *)advance(to, pitch * (ptrdiff_t)sizeof(rk_real));
+        if (i < length) {
+            vstore(to, square[i]);
+            to = (rk_real *)advance(to, pitch * (ptrdiff_t)sizeof(rk_real));
+        }
     }
 }
 
@@ -54,7 +59,8 @@ RK_INLINE void load_strip(roikit_dtype dtype, int planes, int length, const char
             }
         }
         ptrdiff_t x = next < length - RK_LANES ? next : length - RK_LANES;
-        load_square(dtype, planes, from + x * size, plane_step, to + x * pitch, pitch, quant);
+        load_square(dtype, planes, RK_LANES, from + x * size, plane_step, to + x * pitch, pitch,
+                    quant);
     }
 }
 
@@ -78,7 +84,13 @@ RK_INLINE void load_planes(roikit_dtype dtype, const slice *from, pixel_run run)
             run.length * size < 4 * CACHE_LINE
                 ? advance(source, row_step)
                 : advance(source, is_last ? row_step - c * plane_step : RK_LANES * plane_step);
-        if (c + RK_LANES <= from->count) {
+        if (run.length < RK_LANES) {
+            for (int i = 0; i < rk_min(RK_LANES, from->count - c); i++) {
+                __builtin_prefetch(advance(ahead, i * plane_step));
+            }
+            load_square(dtype, from->count - c, run.length, source, plane_step, run.reals + c,
+                        run.pitch, from->quant);
+        } else if (c + RK_LANES <= from->count) {
             load_whole_strip(dtype, run.length, source, ahead, plane_step, run.reals + c, run.pitch,
                              from->quant);
         } else {
@@ -147,7 +159,11 @@ RK_INLINE void load_run_as(roikit_dtype dtype, const slice *from, pixel_run run)
     if (contiguous == run.pitch && view->stride[RK_X] == run.pitch) {
         widen(dtype, run.length * run.pitch, element_at(from, 0, run.x, run.y, run.z), 0, 0,
               run.reals, 0, 1, from->quant);
-    } else if (view->stride[RK_X] == 1 && view->block == 1 && run.length >= RK_LANES) {
+    } else if (run.pitch < RK_LANES) {
+        widen(dtype, from->count, element_at(from, 0, run.x, run.y, run.z),
+              (ptrdiff_t)view->stride[RK_X] * rk_dtype_size(dtype), 0, run.reals, run.pitch,
+              run.length, from->quant);
+    } else if (view->stride[RK_X] == 1 && view->block == 1 && run.length > 2) {
         load_planes(dtype, from, run);
     } else if (is_in_blocks(from)) {
         load_blocks(dtype, from, run);
@@ -156,27 +172,8 @@ RK_INLINE void load_run_as(roikit_dtype dtype, const slice *from, pixel_run run)
     }
 }
 
-RK_INLINE void load_pixel_as(roikit_dtype dtype, const slice *from, const char *pixel,
-                             const ptrdiff_t *channel_offset, rk_real *to) {
-    size_t size = (size_t)rk_dtype_size(dtype);
-    for (int c = 0; c < from->count; c += RK_LANES) {
-        vstore(to + c, vsplat(0));
-        for (int i = 0; i < rk_min(RK_LANES, from->count - c); i++) {
-            memcpy((char *)(to + c) + (size_t)i * size, pixel + channel_offset[c + i], size);
-        }
-        if (dtype != RK_REAL_DTYPE) {
-            vstore(to + c, load_vector(dtype, to + c, from->quant));
-        }
-    }
-}
-
 static void load_run(const slice *from, pixel_run run) {
     RK_FOR_DTYPE(from->view->dtype, load_run_as, from, run);
-}
-
-static void load_pixel(const slice *from, const char *pixel, const ptrdiff_t *channel_offset,
-                       rk_real *to) {
-    RK_FOR_DTYPE(from->view->dtype, load_pixel_as, from, pixel, channel_offset, to);
 }
 
 #endif

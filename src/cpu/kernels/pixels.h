@@ -6,12 +6,13 @@
 
 #include "cpu/kernels/elements.h"
 
-#define RK_NOINLINE __attribute__((noinline))
-
 enum { CACHE_LINE = 64 };
 
 /* The most channels that a kernel takes at once. Hardware prefetches whole pixels best. */
 enum { MOST_GROUP = 4096 / sizeof(rk_real) };
+
+/* From here on, a row of pixels does not stay in L1. */
+enum { WIDE_PIXEL_BYTES = 512 };
 
 /* Steps a pointer where the compiler cannot see it, which would keep every multiple of the step
  * in a register of its own, and run out of them. */
@@ -19,6 +20,16 @@ RK_INLINE char *advance(const void *pointer, ptrdiff_t bytes) {
     char *next = (char *)pointer + bytes;
     __asm__("" : "+r"(next));
     return next;
+}
+
+/* Copies fewer bytes than a cache line's without a call. */
+RK_INLINE void copy_line_part(char *to, const char *from, size_t bytes) {
+    for (; bytes >= RK_VECTOR_BYTES; bytes -= RK_VECTOR_BYTES) {
+        vstore(to, vload(from));
+        to = advance(to, RK_VECTOR_BYTES);
+        from += RK_VECTOR_BYTES;
+    }
+    copy_few(to, from, bytes);
 }
 
 /* A box of pixels, or of bins. */
@@ -31,6 +42,11 @@ RK_INLINE int length_of(rk_span span) { return span.end - span.first; }
 RK_INLINE bool block_is_empty(const block *part) {
     return rk_is_empty(part->along[RK_X]) || rk_is_empty(part->along[RK_Y]) ||
            rk_is_empty(part->along[RK_Z]);
+}
+
+RK_INLINE int64_t block_volume(const block *part) {
+    return (int64_t)length_of(part->along[RK_X]) * length_of(part->along[RK_Y]) *
+           length_of(part->along[RK_Z]);
 }
 
 RK_INLINE block block_overlap(const block *a, const block *b) {
@@ -53,10 +69,13 @@ typedef struct {
     ptrdiff_t stride[RK_AXES], plane_stride; /* bytes */
 } pixels;
 
-RK_INLINE ptrdiff_t pixel_offset(const pixels *at, int axis, int index) {
+RK_INLINE int pixel_slot(const pixels *at, int axis, int index) {
     int slot = index - at->origin[axis];
-    return (axis != RK_X && slot >= at->wrap[axis] ? slot - at->wrap[axis] : slot) *
-           at->stride[axis];
+    return axis != RK_X && slot >= at->wrap[axis] ? slot - at->wrap[axis] : slot;
+}
+
+RK_INLINE ptrdiff_t pixel_offset(const pixels *at, int axis, int index) {
+    return pixel_slot(at, axis, index) * at->stride[axis];
 }
 
 RK_INLINE void *pixel_at(const pixels *at, int x, int y, int z) {

@@ -1,125 +1,196 @@
-/* The sample-list family: a bin as a list of terms, `taps` to a sample. The sum of such a list is
- * sum_terms. A bin's state is whole vectors in scratch memory; pixels hold `length` channels. */
+/* The sample-list family: a bin is a run of samples, each a few weighted pixels. */
 #ifndef RK_CPU_KERNELS_SAMPLE_LIST_H
 #define RK_CPU_KERNELS_SAMPLE_LIST_H
 
-#include "cpu/kernels/window_max.h"
+#include "cpu/kernels/chunks.h"
+#include "geometry/rules.h"
 
-enum { MOST_TAPS = 8 };
+enum { MOST_TAPS = 8, BATCH = 128 };
 
-/* What the offsets of terms count from. */
+/* The samples of a grid of bins, bin after bin. */
 typedef struct {
-    const char *data;
-    roikit_dtype dtype;
-    quantization quant;
-} elements;
+    rk_lane_int is_on_map[BATCH]; /* one that is not is worth 0 */
+    rk_real weight[MOST_TAPS][BATCH];
+    ptrdiff_t offset[MOST_TAPS][BATCH]; /* in gradient_sums, negative for a tap that adds nothing */
+    int taps, per_bin, reduce;
+} sample_list;
 
-RK_INLINE elements from_channel(elements from, ptrdiff_t c) {
-    from.data += c * rk_dtype_size(from.dtype);
-    return from;
-}
+/* Calls an inline function with the usual number of taps as a constant, its first argument. */
+#define RK_FOR_TAPS(taps, function, ...)                                                           \
+    ((taps) == 4 ? function(4, __VA_ARGS__) : function(taps, __VA_ARGS__))
 
-RK_INLINE void sample_vectors(int vectors, int lanes, int taps, elements from, terms list,
-                              int first, vreal *value) {
-    RK_UNROLL for (int i = 0; i < taps; i++) {
-        add_term(i == 0, vectors, lanes, from.dtype, from.data + list.offset[first + i],
-                 list.weight[first + i], value, from.quant);
+RK_INLINE void add_tap(chunk part, bool is_first, const sample_list *list, int tap, ptrdiff_t s,
+                       vreal *value) {
+    vreal weight = vsplat(list->weight[tap][s]);
+    ptrdiff_t offset = list->offset[tap][s];
+    RK_UNROLL for (int v = 0; v < part.vectors; v++) {
+        vreal pixel = load_chunk(part, offset, v);
+        value[v] = is_first ? weight * pixel : vfma(weight, pixel, value[v]);
     }
 }
 
-/* As with windows, the quick way is wrong only for a lane that ends at -infinity, or began as NaN.
- */
-RK_INLINE bool max_of_samples(bool is_careful, int vectors, int lanes, int taps, elements from,
-                              terms list, bool resumes, rk_real *best) {
-    vreal most[4];
-    RK_UNROLL for (ptrdiff_t v = 0; v < vectors; v++) {
-        most[v] = resumes ? vload(best + v * RK_LANES) : vsplat(is_careful ? NAN : -INFINITY);
+/* Taps [first, first + count) of sample s. */
+RK_INLINE void sample_value(chunk part, const sample_list *list, int first, int count, ptrdiff_t s,
+                            vreal *value) {
+    if (__builtin_expect(!list->is_on_map[s], 0)) {
+        RK_UNROLL for (int v = 0; v < part.vectors; v++) { value[v] = vsplat(0); }
+        return;
     }
-    for (int first = 0; first < list.count; first += taps) {
-        vreal value[4];
-        sample_vectors(vectors, lanes, taps, from, list, first, value);
-        RK_UNROLL for (int v = 0; v < vectors; v++) {
-            most[v] = is_careful ? vselect(beats(value[v], most[v]), value[v], most[v])
-                                 : vmax(value[v], most[v]);
+    add_tap(part, true, list, first, s, value);
+    if (__builtin_constant_p(count)) {
+        RK_UNROLL for (int i = 1; i < count; i++) { add_tap(part, false, list, i, s, value); }
+        return;
+    }
+    for (int i = 1; i < count; i++) {
+        add_tap(part, false, list, i, s, value);
+    }
+}
+
+RK_INLINE void raise_to(int vectors, const vreal *value, vreal *best) {
+    RK_UNROLL for (int v = 0; v < vectors; v++) { best[v] = vmax(value[v], best[v]); }
+}
+
+/* `reduce` is RK_AVG, RK_MAX or RK_TAP_MAX. */
+RK_INLINE void reduce_chunk(chunk part, int reduce, int taps, const sample_list *list,
+                            rk_span samples, vreal start, const bin_grid *to, char *bin,
+                            vreal *check) {
+    vreal result[4];
+    vreal value[4];
+    RK_UNROLL for (int v = 0; v < part.vectors; v++) { result[v] = start; }
+    for (ptrdiff_t s = samples.first; s < samples.end; s++) {
+        if (reduce == RK_TAP_MAX) {
+            for (int tap = 0; tap < taps; tap++) {
+                sample_value(part, list, tap, 1, s, value);
+                raise_to(part.vectors, value, result);
+            }
+            continue;
+        }
+        sample_value(part, list, 0, taps, s, value);
+        RK_UNROLL for (int v = 0; v < part.vectors; v++) {
+            result[v] = reduce == RK_AVG ? result[v] + value[v] : vmax(value[v], result[v]);
         }
     }
-    vreal sum = most[0];
-    RK_UNROLL for (int v = 1; v < vectors; v++) { sum += most[v]; }
-    if (!is_careful && __builtin_expect(vany(~(vint)(sum > -INFINITY)), 0)) {
-        return false;
+    if (reduce != RK_AVG) {
+        add_to_check(part.vectors, result, check);
     }
-    RK_UNROLL for (ptrdiff_t v = 0; v < vectors; v++) { vstore(best + v * RK_LANES, most[v]); }
-    return true;
+    store_chunk(part, result, to, bin);
 }
 
-/* Sets `best` to the largest sample, or carries it on if it `resumes`. */
-RK_INLINE void max_samples(int taps, elements from, terms list, int length, bool resumes,
-                           rk_real *best) {
-    for (ptrdiff_t c = 0; c < length;) {
-        elements channel = from_channel(from, c);
-        int left = length - (int)c;
-        if (left >= 4 * RK_LANES &&
-            max_of_samples(false, 4, RK_LANES, taps, channel, list, resumes, best + c)) {
-            c += (ptrdiff_t)4 * RK_LANES;
+/* Wide pixels come from memory faster if each is read from end to end. So a bin's samples take
+ * turns on results that stay in L1, and the last writes them out. */
+RK_INLINE void add_wide_sample(int reduce, bool streams, bin_channels from, const sample_list *list,
+                               ptrdiff_t s, const rk_real *so_far, rk_real *to, vreal *check) {
+    const char *pixel[4];
+    vreal weight[4];
+    RK_UNROLL for (int tap = 0; tap < 4; tap++) {
+        pixel[tap] = from.data + list->offset[tap][s];
+        weight[tap] = vsplat(list->weight[tap][s]);
+    }
+    _Pragma("GCC unroll 4") for (ptrdiff_t c = 0; c < from.done; c += RK_LANES) {
+        vreal value = {0};
+        RK_UNROLL for (int tap = 0; tap < 4; tap++) {
+            vreal part =
+                load_vector(from.dtype, pixel[tap] + c * rk_dtype_size(from.dtype), from.quant);
+            value = reduce == RK_TAP_MAX
+                        ? vmax(weight[tap] * part, tap == 0 ? vload(so_far + c) : value)
+                        : (tap == 0 ? weight[tap] * part : vfma(weight[tap], part, value));
+        }
+        if (reduce != RK_TAP_MAX) {
+            value = reduce == RK_AVG ? vload(so_far + c) + value : vmax(value, vload(so_far + c));
+        }
+        if (check != NULL) {
+            *check += value;
+        }
+        if (streams) {
+            vstream(to + c, value);
         } else {
-            max_of_samples(true, 1, rk_min(left, RK_LANES), taps, channel, list, resumes, best + c);
-            c += RK_LANES;
+            vstore(to + c, value);
         }
     }
 }
 
-RK_INLINE vint claim_vector(int lanes, int taps, elements from, terms list, int first,
-                            const rk_real *best, vint *open, vint *won) {
-    vreal value;
-    sample_vectors(1, lanes, taps, from, list, first, &value);
-    *won = *open & ~beats(vload(best), value);
-    *open &= ~*won;
-    return *won;
+/* Gives the number of channels that it has done. `start` is a pixel of starting values. */
+RK_INLINE int reduce_wide_bin(int reduce, bin_channels from, const sample_list *list,
+                              rk_span samples, const rk_real *start, const bin_grid *to, char *bin,
+                              vreal *check) {
+    vreal result[MOST_GROUP / RK_LANES];
+    const rk_real *so_far = start;
+    from.done = from.count / RK_LANES * RK_LANES;
+    ptrdiff_t s = samples.first;
+    for (; s < samples.end - 1 && list->is_on_map[s]; s++, so_far = (rk_real *)result) {
+        add_wide_sample(reduce, false, from, list, s, so_far, (rk_real *)result, NULL);
+    }
+    if (!list->is_on_map[s]) {
+        return 0;
+    }
+    if (from.dtype == RK_REAL_DTYPE && to->streams) {
+        add_wide_sample(reduce, true, from, list, s, so_far, (rk_real *)bin, check);
+    } else {
+        add_wide_sample(reduce, false, from, list, s, so_far, (rk_real *)bin, check);
+    }
+    return from.done;
 }
 
-/* Sets `won` in the lanes that are still `open` and whose maximum is the sample at term `first`,
- * and closes them. Says whether there were any. */
-RK_INLINE bool claim_lanes(int taps, elements from, terms list, int first, int length,
-                           const rk_real *best, vint *open, vint *won) {
-    vint any = {0};
-    int c = 0;
-    for (; c + RK_LANES <= length; c += RK_LANES, from = from_channel(from, RK_LANES)) {
-        any |= claim_vector(RK_LANES, taps, from, list, first, best + c, open++, won++);
+RK_INLINE bool reduce_bins(int taps, int reduce, int widest, roikit_dtype dtype,
+                           const channels *given, const sample_list *list, const bin_grid *bins,
+                           background *next) {
+    const channels from = *given;
+    const bin_grid to = *bins;
+    vreal start = vsplat(reduce == RK_AVG || list->reduce == RK_MAX_AND_ZERO ? 0 : -INFINITY);
+    vreal check = vsplat(0);
+    bool is_wide = widest > 1 && taps == 4 && from.offset == NULL &&
+                   from.count * (int)sizeof(rk_real) >= WIDE_PIXEL_BYTES;
+    vreal starts[MOST_GROUP / RK_LANES];
+    for (int v = 0; is_wide && v < from.count / RK_LANES; v++) {
+        starts[v] = start;
     }
-    if (c < length) {
-        any |= claim_vector(length - c, taps, from, list, first, best + c, open, won);
+    rk_span samples = {0, 0};
+    for (int y = 0; y < to.rows; y++) {
+        for (int x = 0; x < to.columns; x++) {
+            bin_channels own = channels_of_bin(dtype, &from, x);
+            samples = rk_span_of(samples.end, samples.end + list->per_bin);
+            if (is_wide) {
+                own.done = reduce_wide_bin(reduce, own, list, samples, (rk_real *)starts, &to,
+                                           bin_at(&to, x, y), &check);
+            }
+            RK_FOR_CHUNKS(widest, own, reduce_chunk, reduce, taps, list, samples, start, &to,
+                          bin_at(&to, x, y), &check);
+            step_background(next);
+        }
     }
-    return vany(any);
+    return reduce == RK_AVG || passes_check(check);
 }
 
-RK_INLINE void spread_vector(int taps, rk_real *const *pixel, const rk_real *weight, int c,
-                             vreal grad) {
-    RK_UNROLL for (int i = 0; i < taps; i++) {
-        vstore(pixel[i] + c, vfma(vsplat(weight[i]), grad, vload(pixel[i] + c)));
+RK_INLINE bool reduce_bins_by(int reduce, roikit_dtype dtype, const channels *from,
+                              const sample_list *list, const bin_grid *to, background *next) {
+    int taps = reduce == RK_TAP_MAX ? 4 : list->taps;
+    if (is_single(dtype, from) && taps == 4) {
+        return reduce_bins(4, reduce, SINGLY, dtype, from, list, to, next);
     }
+    if (is_gathered(from)) {
+        return reduce_bins(taps, reduce, GATHERING, dtype, from, list, to, next);
+    }
+    if (dtype == RK_REAL_DTYPE && taps == 4) {
+        return reduce_bins(4, reduce, 4, dtype, from, list, to, next);
+    }
+    return reduce_bins(taps, reduce, 4, dtype, from, list, to, next);
 }
 
-/* pixel += weight * grad for the sample at term `first`, in the lanes of `mask` or, if that is
- * NULL, in all. These pixels are whole vectors. A negative offset stands for the spare pixel that
- * follows them. */
-RK_INLINE void spread_sample(int taps, const pixels *sums, terms list, int first,
-                             const rk_real *grad, const vint *mask, int length) {
-    rk_real *pixel[MOST_TAPS];
-    rk_real weight[MOST_TAPS];
-    RK_UNROLL for (int i = 0; i < taps; i++) {
-        ptrdiff_t offset = list.offset[first + i];
-        pixel[i] = (rk_real *)(sums->data + (offset >= 0 ? offset : sums->plane_stride));
-        weight[i] = list.weight[first + i];
+RK_INLINE bool reduce_samples_as(roikit_dtype dtype, const channels *from, const sample_list *list,
+                                 const bin_grid *to, background *next) {
+    if (list->reduce == RK_AVG) {
+        return reduce_bins_by(RK_AVG, dtype, from, list, to, next);
     }
-    int c = 0;
-    for (; c + RK_LANES <= length; c += RK_LANES) {
-        vreal part = vload(grad + c);
-        spread_vector(taps, pixel, weight, c, mask != NULL ? masked(*mask++, part) : part);
+    if (list->reduce == RK_TAP_MAX) {
+        return reduce_bins_by(RK_TAP_MAX, dtype, from, list, to, next);
     }
-    if (c < length) {
-        vreal part = load_reals(grad + c, length - c);
-        spread_vector(taps, pixel, weight, c, mask != NULL ? masked(*mask, part) : part);
-    }
+    return reduce_bins_by(RK_MAX, dtype, from, list, to, next);
+}
+
+/* Each bin's sum, or its maximum the quick way. False if that may be wrong. */
+static RK_NOINLINE bool reduce_samples(const channels *from, const sample_list *list,
+                                       const bin_grid *to, background *next) {
+    return RK_FOR_DTYPE(from->at.dtype, reduce_samples_as, from, list, to, next);
 }
 
 #endif

@@ -3,108 +3,8 @@
 #ifndef RK_CPU_KERNELS_WEIGHTED_SUM_H
 #define RK_CPU_KERNELS_WEIGHTED_SUM_H
 
-#include "cpu/kernels/pixels.h"
-
-typedef enum { OVERWRITE, STREAM, ACCUMULATE } write_mode;
-
-/* Calls an inline function with the mode as a constant, its first argument. */
-#define RK_FOR_MODE(mode, function, ...)                                                           \
-    ((mode) == OVERWRITE ? function(OVERWRITE, __VA_ARGS__)                                        \
-     : (mode) == STREAM  ? function(STREAM, __VA_ARGS__)                                           \
-                         : function(ACCUMULATE, __VA_ARGS__))
-
-/* The channels in a pixel of most slabs: so few that a loop over them would cost as much. */
-enum { USUAL_GROUP = 32 };
-
-/* Up to this many terms stay in registers while a loop walks the channels. */
-enum { FEW_TERMS = 4, MANY_TERMS = 0 };
-
-typedef struct {
-    const ptrdiff_t *offset; /* bytes */
-    const rk_real *weight;
-    int count;
-} terms;
-
-RK_INLINE void write_lanes(write_mode mode, rk_real *to, vreal value, int lanes) {
-    if (mode == STREAM && lanes == RK_LANES) {
-        vstream(to, value);
-    } else {
-        store_reals(to, value, lanes);
-    }
-}
-
-RK_INLINE void add_term(bool is_first, int vectors, int lanes, roikit_dtype dtype, const char *from,
-                        rk_real weight, vreal *sum, quantization quant) {
-    RK_UNROLL for (ptrdiff_t v = 0; v < vectors; v++) {
-        vreal value = load_lanes(dtype, from + v * RK_LANES * rk_dtype_size(dtype), lanes, quant);
-        sum[v] = is_first ? weight * value : vfma(vsplat(weight), value, sum[v]);
-    }
-}
-
-RK_INLINE void sum_vectors(int vectors, int lanes, int few, roikit_dtype dtype, write_mode mode,
-                           const char *from, terms list, rk_real *to, quantization quant) {
-    vreal sum[8];
-    RK_UNROLL for (ptrdiff_t v = 0; v < vectors; v++) {
-        sum[v] = mode == ACCUMULATE ? load_reals(to + v * RK_LANES, lanes) : vsplat(0);
-    }
-    RK_UNROLL for (int i = 0; i < few; i++) {
-        add_term(i == 0 && mode != ACCUMULATE, vectors, lanes, dtype, from + list.offset[i],
-                 list.weight[i], sum, quant);
-    }
-    for (int i = 0; few == MANY_TERMS && i < list.count; i++) {
-        add_term(false, vectors, lanes, dtype, from + list.offset[i], list.weight[i], sum, quant);
-    }
-    RK_UNROLL for (ptrdiff_t v = 0; v < vectors; v++) {
-        write_lanes(mode, to + v * RK_LANES, sum[v], lanes);
-    }
-}
-
-/* A copy of a few terms that no store can alias, so that they stay in registers. */
-typedef struct {
-    ptrdiff_t offset[FEW_TERMS];
-    rk_real weight[FEW_TERMS];
-} held_terms;
-
-RK_INLINE terms hold_terms(int few, terms list, held_terms *held) {
-    RK_UNROLL for (int i = 0; i < few; i++) {
-        held->offset[i] = list.offset[i];
-        held->weight[i] = list.weight[i];
-    }
-    return few != MANY_TERMS ? (terms){held->offset, held->weight, few} : list;
-}
-
-/* to[i] = the sum over the terms of weight * from[offset + i], for i below `length`. `few` is the
- * number of terms as a constant, or MANY_TERMS. */
-RK_INLINE void sum_terms(int few, roikit_dtype dtype, write_mode mode, const char *from, terms list,
-                         rk_real *to, ptrdiff_t length, quantization quant) {
-    const ptrdiff_t lanes = RK_LANES;
-    ptrdiff_t step = lanes * rk_dtype_size(dtype);
-    for (; few == MANY_TERMS && length >= 8 * lanes; length -= 8 * lanes) {
-        sum_vectors(8, RK_LANES, few, dtype, mode, from, list, to, quant);
-        from += 8 * step;
-        to += 8 * lanes;
-    }
-    for (; length >= 4 * lanes; length -= 4 * lanes, from += 4 * step, to += 4 * lanes) {
-        sum_vectors(4, RK_LANES, few, dtype, mode, from, list, to, quant);
-    }
-    if (__builtin_expect(length == 0, 1)) {
-        return;
-    }
-    for (; length >= lanes; length -= lanes, from += step, to += lanes) {
-        sum_vectors(1, RK_LANES, few, dtype, mode, from, list, to, quant);
-    }
-    if (length > 0) {
-        sum_vectors(1, (int)length, few, dtype, mode, from, list, to, quant);
-    }
-}
-
-/* Calls an inline function with a count of terms as a constant, its first argument. */
-#define RK_FOR_FEW(count, function, ...)                                                           \
-    ((count) == 2   ? function(2, __VA_ARGS__)                                                     \
-     : (count) == 3 ? function(3, __VA_ARGS__)                                                     \
-     : (count) == 4 ? function(4, __VA_ARGS__)                                                     \
-     : (count) == 1 ? function(1, __VA_ARGS__)                                                     \
-                    : function(MANY_TERMS, __VA_ARGS__))
+#include "cpu/kernels/background.h"
+#include "cpu/kernels/terms.h"
 
 /* One tap of each lane of a vector of results, where a pixel is narrower than a vector. */
 typedef struct {
@@ -125,7 +25,8 @@ typedef struct {
     int length; /* channels */
     roikit_dtype dtype;
     quantization quant;
-    /* The first pass. Column i is kept in slot i & slot_mask. */
+    /* The first pass. Column i is kept in slot i & slot_mask. NULL in 1D, where the second pass can
+     * read the source itself. */
     rk_real *slots;
     int slot_pitch, slot_mask;
     int columns;
@@ -137,6 +38,7 @@ typedef struct {
     int results, few;
     write_mode mode;
     ptrdiff_t result_step;
+    const int *place; /* ACCUMULATE leaves out the results without terms: where the others are */
     const int *first_term;
     const ptrdiff_t *offset;
     const rk_real *weight;
@@ -147,6 +49,8 @@ typedef struct {
     const lane_group *groups;
     const lane_taps *lanes;
     lane_access access;
+    roikit_dtype result_dtype; /* only this pass can convert */
+    background *next;          /* takes a step for each result; NULL if one for each row will do */
 } row_recipe;
 
 RK_INLINE void blend_run_of(int few, roikit_dtype dtype, const row_recipe *recipe, const char *from,
@@ -201,34 +105,39 @@ static RK_NOINLINE void blend_rows(const row_recipe *recipe, const char *from, c
 }
 
 RK_INLINE void blend_columns_of(int few, write_mode mode, int length, const row_recipe *recipe,
-                                char *to, ptrdiff_t first, ptrdiff_t end) {
-    const char *slots = (const char *)recipe->slots;
-    const terms all = {recipe->offset, recipe->weight, 0};
+                                const char *slots, char *to, ptrdiff_t first, ptrdiff_t end) {
+    const terms all = {recipe->offset, recipe->weight, 0, 0};
     const int *first_term = recipe->first_term;
+    const int *place = recipe->place;
     ptrdiff_t step = recipe->result_step;
+    background *next = recipe->next;
     for (ptrdiff_t i = first; i < end; i++) {
         ptrdiff_t term = few != MANY_TERMS ? i * few : first_term[i];
         terms list = {all.offset + term, all.weight + term,
-                      few != MANY_TERMS ? few : first_term[i + 1] - first_term[i]};
+                      few != MANY_TERMS ? few : first_term[i + 1] - first_term[i], 0};
         held_terms held;
-        if (list.count > 0 || mode != ACCUMULATE) {
-            sum_terms(few, RK_REAL_DTYPE, mode, slots, hold_terms(few, list, &held),
-                      (rk_real *)(to + i * step), length, (quantization){0});
+        sum_terms(few, RK_REAL_DTYPE, mode, slots, hold_terms(few, list, &held),
+                  (rk_real *)(to + (mode == ACCUMULATE ? place[i] : i) * step), length,
+                  (quantization){0});
+        if (next != NULL) {
+            step_background(next);
         }
     }
 }
 
-RK_INLINE void blend_columns_as(write_mode mode, const row_recipe *recipe, char *to, int first,
-                                int end) {
+RK_INLINE void blend_columns_as(write_mode mode, const row_recipe *recipe, const char *slots,
+                                char *to, int first, int end) {
     if (recipe->length == USUAL_GROUP) {
-        RK_FOR_FEW(recipe->few, blend_columns_of, mode, USUAL_GROUP, recipe, to, first, end);
+        RK_FOR_FEW(recipe->few, blend_columns_of, mode, USUAL_GROUP, recipe, slots, to, first, end);
     } else {
-        RK_FOR_FEW(recipe->few, blend_columns_of, mode, recipe->length, recipe, to, first, end);
+        RK_FOR_FEW(recipe->few, blend_columns_of, mode, recipe->length, recipe, slots, to, first,
+                   end);
     }
 }
 
-static RK_NOINLINE void blend_columns(const row_recipe *recipe, char *to, int first, int end) {
-    RK_FOR_MODE(recipe->mode, blend_columns_as, recipe, to, first, end);
+static RK_NOINLINE void blend_columns(const row_recipe *recipe, const char *slots, char *to,
+                                      int first, int end) {
+    RK_FOR_MODE(recipe->mode, blend_columns_as, recipe, slots, to, first, end);
 }
 
 RK_INLINE vreal add_lane_taps(lane_access access, const rk_real *from, const lane_taps *taps,
@@ -246,62 +155,133 @@ RK_INLINE vreal add_lane_taps(lane_access access, const rk_real *from, const lan
 }
 
 RK_INLINE const lane_taps *blend_lane_group(int few, lane_access access, write_mode mode,
-                                            const rk_real *slots, const lane_group *group,
-                                            const lane_taps *taps, rk_real *to, int lanes) {
+                                            roikit_dtype dtype, const rk_real *slots,
+                                            const lane_group *group, const lane_taps *taps,
+                                            char *to, int lanes, quantization quant) {
     const rk_real *from = slots + group->base;
-    vreal sum = mode == ACCUMULATE ? load_reals(to, lanes) : vsplat(0);
+    vreal sum = mode == ACCUMULATE ? load_reals((rk_real *)to, lanes) : vsplat(0);
     RK_UNROLL for (int i = 0; i < few; i++) { sum = add_lane_taps(access, from, taps++, sum); }
     for (int i = few == MANY_TERMS ? group->taps : 0; i > 0; i--) {
         sum = add_lane_taps(access, from, taps++, sum);
     }
-    write_lanes(mode, to, sum, lanes);
+    if (dtype == RK_REAL_DTYPE) {
+        write_lanes(mode, (rk_real *)to, sum, lanes);
+    } else {
+        store_lanes(dtype, to, sum, lanes, quant);
+    }
     return taps;
 }
 
 /* Narrow pixels: the vectors run along the row. */
-RK_INLINE void blend_lanes_of(int few, lane_access access, write_mode mode,
-                              const row_recipe *recipe, rk_real *to) {
+RK_INLINE void blend_lanes_of(int few, lane_access access, write_mode mode, roikit_dtype dtype,
+                              const row_recipe *recipe, char *to) {
     const rk_real *slots = recipe->slots;
     const lane_group *group = recipe->groups;
     const lane_taps *taps = recipe->lanes;
+    const quantization quant = recipe->quant;
     int left = recipe->results * recipe->length;
-    for (; left >= RK_LANES; left -= RK_LANES, to += RK_LANES) {
-        taps = blend_lane_group(few, access, mode, slots, group++, taps, to, RK_LANES);
+    for (; left >= RK_LANES; left -= RK_LANES, to += (ptrdiff_t)RK_LANES * rk_dtype_size(dtype)) {
+        taps =
+            blend_lane_group(few, access, mode, dtype, slots, group++, taps, to, RK_LANES, quant);
     }
     if (left > 0) {
-        blend_lane_group(few, access, mode, slots, group, taps, to, left);
+        blend_lane_group(few, access, mode, dtype, slots, group, taps, to, left, quant);
     }
 }
 
-RK_INLINE void blend_lanes_from(lane_access access, write_mode mode, const row_recipe *recipe,
-                                rk_real *to) {
+RK_INLINE void blend_lanes_from(lane_access access, write_mode mode, roikit_dtype dtype,
+                                const row_recipe *recipe, char *to) {
     if (recipe->few == 2) {
-        blend_lanes_of(2, access, mode, recipe, to);
+        blend_lanes_of(2, access, mode, dtype, recipe, to);
     } else {
-        blend_lanes_of(MANY_TERMS, access, mode, recipe, to);
+        blend_lanes_of(MANY_TERMS, access, mode, dtype, recipe, to);
     }
 }
 
-RK_INLINE void blend_lanes_as(write_mode mode, const row_recipe *recipe, rk_real *to) {
+RK_INLINE void blend_lanes_as(roikit_dtype dtype, write_mode mode, const row_recipe *recipe,
+                              char *to) {
     if (RK_PICK_WINDOW > 0 && recipe->access == FROM_VECTOR) {
-        blend_lanes_from(FROM_VECTOR, mode, recipe, to);
+        blend_lanes_from(FROM_VECTOR, mode, dtype, recipe, to);
     } else if (RK_PICK_WINDOW > 0 && recipe->access == FROM_WINDOW) {
-        blend_lanes_from(FROM_WINDOW, mode, recipe, to);
+        blend_lanes_from(FROM_WINDOW, mode, dtype, recipe, to);
     } else {
-        blend_lanes_from(FROM_ANYWHERE, mode, recipe, to);
+        blend_lanes_from(FROM_ANYWHERE, mode, dtype, recipe, to);
     }
 }
 
 static RK_NOINLINE void blend_lanes(const row_recipe *recipe, char *to) {
-    RK_FOR_MODE(recipe->mode, blend_lanes_as, recipe, (rk_real *)to);
+    if (recipe->mode == STREAM) {
+        blend_lanes_as(RK_REAL_DTYPE, STREAM, recipe, to);
+    } else if (recipe->mode == ACCUMULATE) {
+        blend_lanes_as(RK_REAL_DTYPE, ACCUMULATE, recipe, to);
+    } else {
+        RK_FOR_DTYPE(recipe->result_dtype, blend_lanes_as, OVERWRITE, recipe, to);
+    }
+}
+
+/* Rows of results that are already blended along x: their sum is a run of `length` elements. */
+RK_INLINE void sum_kept_rows_of(int few, roikit_dtype dtype, write_mode mode, const char *kept,
+                                const terms *rows, char *to, int length, quantization quant) {
+    held_terms held;
+    const terms list = hold_terms(few, *rows, &held);
+    if (dtype == RK_REAL_DTYPE) {
+        sum_terms(few, dtype, mode, kept, list, (rk_real *)to, length, quant);
+        return;
+    }
+    ptrdiff_t i = 0;
+    vreal sum;
+    for (; i + RK_LANES <= length; i += RK_LANES) {
+        sum_vectors(1, RK_LANES, few, RK_REAL_DTYPE, OVERWRITE, kept + i * sizeof(rk_real), list,
+                    (rk_real *)&sum, quant);
+        store_lanes(dtype, to + i * rk_dtype_size(dtype), sum, RK_LANES, quant);
+    }
+    if (i < length) {
+        sum_vectors(1, RK_LANES, few, RK_REAL_DTYPE, OVERWRITE, kept + i * sizeof(rk_real), list,
+                    (rk_real *)&sum, quant);
+        store_lanes(dtype, to + i * rk_dtype_size(dtype), sum, length - (int)i, quant);
+    }
+}
+
+RK_INLINE void sum_kept_rows_as(roikit_dtype dtype, write_mode mode, const char *kept,
+                                const terms *rows, char *to, int length, quantization quant) {
+    if (rows->count == 2) {
+        sum_kept_rows_of(2, dtype, mode, kept, rows, to, length, quant);
+    } else if (rows->count == 1 && mode == ACCUMULATE) {
+        sum_kept_rows_of(1, dtype, mode, kept, rows, to, length, quant);
+    } else {
+        sum_kept_rows_of(MANY_TERMS, dtype, mode, kept, rows, to, length, quant);
+    }
+}
+
+static RK_NOINLINE void sum_kept_rows(const row_recipe *recipe, const char *kept, const terms *rows,
+                                      char *to) {
+    int length = recipe->results * recipe->length;
+    if (recipe->mode == STREAM) {
+        sum_kept_rows_as(RK_REAL_DTYPE, STREAM, kept, rows, to, length, recipe->quant);
+    } else if (recipe->mode == ACCUMULATE) {
+        sum_kept_rows_as(RK_REAL_DTYPE, ACCUMULATE, kept, rows, to, length, recipe->quant);
+    } else {
+        RK_FOR_DTYPE(recipe->result_dtype, sum_kept_rows_as, OVERWRITE, kept, rows, to, length,
+                     recipe->quant);
+    }
 }
 
 /* `from` plus a row's offset is that row's pixel first_source. */
-RK_INLINE void sum_row(const row_recipe *recipe, const char *from, const terms *rows, char *to) {
+RK_INLINE void sum_row(const row_recipe *recipe, const char *from, terms *rows, char *to) {
+    if (recipe->quant.zero_point != 0) {
+        rows->bias = 0;
+        for (int i = 0; i < rows->count; i++) {
+            rows->bias -= rows->weight[i] * (rk_real)recipe->quant.zero_point;
+        }
+    }
+    if (recipe->slots == NULL) {
+        blend_columns(recipe, from, to, 0, recipe->results);
+        return;
+    }
     if (recipe->needs != NULL) {
         for (int i = 0, done = 0; i < recipe->results; done = recipe->needs[i++]) {
             blend_rows(recipe, from, rows, done, recipe->needs[i]);
-            blend_columns(recipe, to, i, i + 1);
+            blend_columns(recipe, (const char *)recipe->slots, to, i, i + 1);
         }
         return;
     }
@@ -313,7 +293,7 @@ RK_INLINE void sum_row(const row_recipe *recipe, const char *from, const terms *
     if (recipe->groups != NULL) {
         blend_lanes(recipe, to);
     } else {
-        blend_columns(recipe, to, 0, recipe->results);
+        blend_columns(recipe, (const char *)recipe->slots, to, 0, recipe->results);
     }
 }
 

@@ -3,7 +3,11 @@
 #ifndef RK_CPU_PASSES_BACKWARD_H
 #define RK_CPU_PASSES_BACKWARD_H
 
-#include "cpu/passes/forward.h"
+#include "cpu/passes/crew.h"
+#include "cpu/passes/pooling.h"
+#include "cpu/passes/region.h"
+#include "cpu/passes/samples.h"
+#include "cpu/passes/separable.h"
 
 static int64_t region_count(const plan *p, int level) {
     const rk_view *map = &p->job->map_grads[level];
@@ -34,14 +38,14 @@ static void find_reaches(worker *w, const void *details, size_t task) {
         }
         const rk_view *map = &job->map_grads[box.level];
         record->reach =
-            p->family == WINDOW_MAX ? block_of_size(map->size) : reach_of(&job->rules, &box, &bins);
+            job->has_indices ? block_of_size(map->size) : reach_of(&job->rules, &box, &bins);
         /* Reading the indices once more beats reading them for each of many regions. */
-        if (p->family == WINDOW_MAX && region_count(p, box.level) > 2) {
+        if (job->has_indices && region_count(p, box.level) > 2) {
             record->reach.along[RK_Y] = indexed_rows(w, row, map);
         }
         /* How many regions there are may depend on the threads, and the order must not. */
-        bool is_sorted = p->family != WINDOW_MAX ||
-                         rk_view_pixels(map) > (int64_t)4 * SLAB_BYTES / pixel_bytes(p);
+        bool is_sorted =
+            !job->has_indices || rk_view_pixels(map) > (int64_t)4 * SLAB_BYTES / pixel_bytes(p);
         int start = is_sorted ? record->reach.along[major_axis(job)].first : 0;
         record->key = (uint64_t)rk_min(start, map->size[major_axis(job)] - 1);
     }
@@ -86,27 +90,23 @@ static int next_box_over(const rk_job *job, const box_list *list, const block *r
 }
 
 static void spread_box(worker *w, const placed_box *box, const channel_group *group,
-                       const block *region, const pixels *sums) {
+                       const gradient_sums *sums) {
     const plan *p = w->plan;
     for (int64_t tile = 0; tile < p->tiles; tile++) {
         block bins = nth_tile(p, group, tile);
-        if (p->family == WINDOW_MAX) {
-            spread_max_tile(w, box, group, &bins, region, sums);
-            continue;
-        }
-        if (p->tiles > 1) {
+        if (p->tiles > 1 && !p->job->has_indices) {
             block reach = reach_of(&p->job->rules, box, &bins);
-            reach = block_overlap(&reach, region);
+            reach = block_overlap(&reach, &sums->region);
             if (block_is_empty(&reach)) {
                 continue;
             }
         }
-        if (p->family == WEIGHTED_SUM) {
-            spread_sum_tile(w, box, group, &bins, region, sums);
-        } else if (p->job->rules.rotated) {
-            spread_rotated_tile(w, box, group, &bins, region, sums);
+        if (takes_tables(p, box)) {
+            spread_sum_tile(w, box, group, &bins, &sums->region, &sums->at);
+        } else if (p->direct == WINDOWS) {
+            spread_window_tile(w, box, group, &bins, sums);
         } else {
-            spread_sample_max_tile(w, box, group, &bins, region, sums);
+            spread_sample_tile(w, box, group, &bins, sums);
         }
     }
 }
@@ -116,36 +116,35 @@ static void backward_region(worker *w, int image, int level, const channel_group
     const plan *p = w->plan;
     const rk_job *job = p->job;
     const box_list *list = w->boxes;
-    pixels sums = dense_pixels(w->region, region, p->pitch * p->set_size);
-    memset(w->region, 0, (size_t)(sums.plane_stride * p->planes + pixel_bytes(p)));
-    rk_span band = region->along[major_axis(job)];
+    int major = major_axis(job);
+    rk_span band = region->along[major];
+    rolling_sums rolling =
+        start_rolling(w, map_slice(p, &job->map_grads[level], image, group), group, region);
     uint64_t map_key = first_key(job, list, image, level);
     uint64_t end_key = map_key + (uint64_t)band.end;
     int next =
         next_box_over(job, list, region, end_key, first_box_past(job, list, map_key, band.first));
     while (next < job->patches.count) {
         int row = list->order[next];
+        int start = (int)(list->records[row].key - map_key);
+        if (start >= rolling.stored + rolling.rows_at_once) {
+            store_rows_before(w, &rolling, start);
+        }
+        clear_rows_before(p, &rolling, rk_min(list->records[row].reach.along[major].end, band.end));
         const tile_recipe *noted = recall(w, next);
         next = next_box_over(job, list, region, end_key, next + 1);
         prefetch_box(job, list, next);
-        if (p->prefetches_patches && next < job->patches.count) {
+        if (next < job->patches.count) {
             look_at_patch(w, list->order[next], group);
         }
         placed_box box;
         if (noted != NULL) {
-            spread_noted_tile(w, row, group, noted, &sums);
+            spread_noted_tile(w, row, group, noted, &rolling.sums.at);
         } else if (place_box(job, list, row, &box)) {
-            spread_box(w, &box, group, region, &sums);
+            spread_box(w, &box, group, &rolling.sums);
         }
     }
-    const rk_view *map = &job->map_grads[level];
-    slice grad = map_slice(p, map, image, group);
-    if (grad.first == 0 && map->stored_channels > map->channels) {
-        clear_padding(map, image, region);
-    }
-    for (int i = 0; i < p->set_size; i++, grad.first++, sums.data += pixel_bytes(p)) {
-        transfer(w, STORE, &grad, region, &sums);
-    }
+    store_rows_before(w, &rolling, band.end);
 }
 
 /* Coarse levels come first: they have the most boxes to a region, and so the longest tasks. */
@@ -169,7 +168,7 @@ static void backward_task(worker *w, const void *details, size_t task) {
 static void run_backward(const crew *team) {
     const plan *p = team->plan;
     const rk_job *job = p->job;
-    bool is_long = p->family == WINDOW_MAX || job->patches.count > 256;
+    bool is_long = job->has_indices || job->patches.count > 256;
     reach_tasks reaches = {team->boxes, parts_for(team, job->patches.count, 1, 4)};
     reaches.parts = is_long ? reaches.parts : reaches.parts > 0;
     run_tasks(team, find_reaches, &reaches, reaches.parts);

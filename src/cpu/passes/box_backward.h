@@ -1,23 +1,67 @@
-/* The gradient of the boxes: for each coordinate, the forward pass with slopes for weights, dotted
- * with the output's gradient. One task owns a box and adds its groups and tiles in order. */
+/* The gradient of the boxes. A patch is linear in each axis' weights, so its derivative by an end
+ * of the box has that axis' slopes in their place. One task owns a box, and adds its parts in
+ * order. */
 #ifndef RK_CPU_PASSES_BOX_BACKWARD_H
 #define RK_CPU_PASSES_BOX_BACKWARD_H
 
-#include "cpu/passes/forward.h"
+#include "cpu/passes/crew.h"
+#include "cpu/passes/separable.h"
 
-static rk_real dot_tiles(const plan *p, const channel_group *group, const pixels *a,
-                         const pixels *b) {
-    int length = exact_length(p, group);
-    int count = (int)(a->plane_stride / a->stride[RK_X]) * p->planes;
-    if (length == p->pitch) {
-        return dot((const rk_real *)a->data, (const rk_real *)b->data, count * length);
+RK_INLINE rk_real factor_of(const worker *w, int factor, int axis, int tap) {
+    return (factor == WEIGHT ? &w->tables[axis] : &w->slopes[factor - BY_START][axis])->weight[tap];
+}
+
+static slope_row list_slope_row(worker *w, const channel_group *group, const pixels *from,
+                                const pixels *grad) {
+    const table *x = &w->tables[RK_X];
+    for (int i = 0; i < length_of(x->results); i++) {
+        for (int tap = x->first[i]; tap < x->first[i + 1]; tap++) {
+            w->column_offset[tap] = pixel_offset(from, RK_X, x->source[tap]);
+            w->bin_offset[tap] = pixel_offset(grad, RK_X, x->results.first + i);
+        }
     }
-    rk_real sum = 0;
-    for (int i = 0; i < count; i++) {
-        sum += dot((const rk_real *)(a->data + i * a->stride[RK_X]),
-                   (const rk_real *)(b->data + i * b->stride[RK_X]), length);
+    return (slope_row){
+        taps_in(x),        w->column_offset,
+        w->bin_offset,     {x->weight, w->slopes[0][RK_X].weight, w->slopes[1][RK_X].weight},
+        from->dtype,       exact_length(w->plan, group),
+        w->plan->planes,   from->plane_stride,
+        grad->plane_stride};
+}
+
+/* Adds what one row of pixels, taps[RK_Y] of plane taps[RK_Z], gives each end of each axis. */
+RK_INLINE void add_row_slopes(const worker *w, const int taps[RK_AXES], const rk_real dots[FACTORS],
+                              double sums[RK_AXES][2]) {
+    for (int axis = 0; axis < w->plan->job->rules.dims; axis++) {
+        for (int end = 0; end < 2; end++) {
+            sums[axis][end] +=
+                (double)dots[axis == RK_X ? BY_START + end : WEIGHT] *
+                factor_of(w, axis == RK_Y ? BY_START + end : WEIGHT, RK_Y, taps[RK_Y]) *
+                factor_of(w, axis == RK_Z ? BY_START + end : WEIGHT, RK_Z, taps[RK_Z]);
+        }
     }
-    return sum;
+}
+
+static void add_window_slopes(worker *w, const slope_row *row, const pixels *from,
+                              const pixels *grad, double sums[RK_AXES][2]) {
+    const table *y = &w->tables[RK_Y];
+    const table *z = &w->tables[RK_Z];
+    for (int k = 0; k < length_of(z->results); k++) {
+        for (int j = 0; j < length_of(y->results); j++) {
+            const char *grads = grad->data + pixel_offset(grad, RK_Y, y->results.first + j) +
+                                pixel_offset(grad, RK_Z, z->results.first + k);
+            int taps[RK_AXES];
+            for (taps[RK_Z] = z->first[k]; taps[RK_Z] < z->first[k + 1]; taps[RK_Z]++) {
+                for (taps[RK_Y] = y->first[j]; taps[RK_Y] < y->first[j + 1]; taps[RK_Y]++) {
+                    rk_real dots[FACTORS];
+                    dot_row(row,
+                            from->data + pixel_offset(from, RK_Y, y->source[taps[RK_Y]]) +
+                                pixel_offset(from, RK_Z, z->source[taps[RK_Z]]),
+                            grads, dots);
+                    add_row_slopes(w, taps, dots, sums);
+                }
+            }
+        }
+    }
 }
 
 static void add_tile_slopes(worker *w, const placed_box *box, const channel_group *group,
@@ -29,15 +73,25 @@ static void add_tile_slopes(worker *w, const placed_box *box, const channel_grou
         return;
     }
     slice patch = patch_slice(p, &job->patches, box->row, group);
-    pixels grad = dense_pixels(w->tile[1], bins, p->pitch);
-    transfer(w, LOAD, &patch, bins, &grad);
-    destination slopes = destination_for(w, patch, bins, w->tile[0], BY_TILE);
+    slice map = map_slice(p, &job->maps[box->level], box->image, group);
+    pixels grad = read_patch(w, &patch, bins, w->tile[0], false);
+    double sums[RK_AXES][2] = {{0}};
+    windows all = first_window(p, box->level, &reach);
+    do {
+        if (!build_tables(w, box, bins, &all.now)) {
+            continue;
+        }
+        for (int i = 0; i < 2 * job->rules.dims; i++) {
+            build_table(&job->rules, &box->axis[i / 2], bins->along[i / 2], all.now.along[i / 2],
+                        i % 2, &w->slopes[i % 2][i / 2]);
+        }
+        pixels from = fetch_rows(w, &map, box->level, &all.now, &w->tables[RK_Y], &w->tables[RK_Z]);
+        slope_row row = list_slope_row(w, group, &from, &grad);
+        add_window_slopes(w, &row, &from, &grad, sums);
+    } while (next_window(&all));
     for (int i = 0; i < 2 * job->rules.dims; i++) {
-        derivative by = {i / 2, i % 2};
-        sum_tile(w, box, group, first_window(p, box->level, &reach), by, slopes);
-        rk_real *sum =
-            list_entry(&job->box_grads, box->row, rk_coordinate_of(job->rules, by.axis, by.end));
-        *sum += dot_tiles(p, group, &slopes.at, &grad);
+        int column = rk_coordinate_of(job->rules, i / 2, i % 2);
+        *(rk_real *)list_entry(&job->box_grads, box->row, column) += (rk_real)sums[i / 2][i % 2];
     }
 }
 
@@ -66,8 +120,11 @@ static void box_backward_task(worker *w, const void *details, size_t task) {
 }
 
 static void run_box_backward(const crew *team) {
-    sort_boxes(team->plan->job, team->boxes);
-    int64_t parts = parts_for(team, team->plan->job->patches.count, 1, 8);
+    if (team->plan->strip > 0) {
+        sort_boxes(team->plan->job, team->boxes);
+    }
+    int64_t parts =
+        parts_for(team, team->plan->job->patches.count, 1, team->plan->maps_in_place ? 8 : 2);
     run_tasks(team, box_backward_task, &parts, parts);
 }
 

@@ -73,37 +73,43 @@ RK_INLINE double list_number(const rk_list *list, int row, int column) {
     return list->dtype == ROIKIT_FLOAT32 ? *(const float *)at : read_number(list->dtype, at);
 }
 
-/* Most calls have upright float32 boxes in 2D. Functions that take `is_usual` as a constant have a
- * form for them, which matters where a box is little work. */
-RK_INLINE bool has_usual_boxes(const rk_job *job) {
-    const rk_rules *rules = &job->rules;
-    return job->boxes.dtype == ROIKIT_FLOAT32 && rules->dims == 2 && !rules->rotated &&
-           rules->sampling != RK_POINT;
-}
+/* Most calls have 2D boxes. Functions that take their `form` as a constant have one for each kind
+ * of sampling, which matters where a box is little work. */
+enum { ANY_FORM = -1, ROTATED_FORM = -2 };
 
-RK_INLINE rk_rules rules_of(bool is_usual, const rk_job *job) {
+#define RK_FOR_FORM(rules, function, ...)                                                          \
+    ((rules).dims != 2              ? function(ANY_FORM, __VA_ARGS__)                              \
+     : (rules).rotated              ? function(ROTATED_FORM, __VA_ARGS__)                          \
+     : (rules).sampling == RK_GRID  ? function(RK_GRID, __VA_ARGS__)                               \
+     : (rules).sampling == RK_RANGE ? function(RK_RANGE, __VA_ARGS__)                              \
+     : (rules).sampling == RK_POINT ? function(RK_POINT, __VA_ARGS__)                              \
+                                    : function(ANY_FORM, __VA_ARGS__))
+
+/* read_box has put x first. */
+RK_INLINE rk_rules rules_of(int form, const rk_job *job) {
     rk_rules rules = job->rules;
-    if (is_usual) {
+    rules.y_first = 0;
+    rules.rotated = form == ROTATED_FORM;
+    if (form != ANY_FORM) {
         rules.dims = 2;
-        rules.rotated = rules.y_first = 0;
-        if (rules.sampling == RK_POINT) {
-            __builtin_unreachable();
-        }
+        rules.sampling = rules.rotated ? RK_GRID : form;
     }
     return rules;
 }
 
-RK_INLINE rk_box read_box(bool is_usual, const rk_job *job, int row) {
+RK_INLINE rk_box read_box(int form, const rk_job *job, int row) {
     const rk_list *list = &job->boxes;
+    int count = form == ANY_FORM ? list->columns : 4 + (form == ROTATED_FORM);
+    int swap = form == RK_POINT && job->rules.y_first;
     rk_box box = {{0}};
-    if (is_usual) {
-        const float *first =
-            (const float *)((const char *)list->data + list->byte_offset) + row * list->row_stride;
-        RK_UNROLL for (int i = 0; i < 4; i++) { box.at[i] = first[list->column[i]]; }
+    if (form != ANY_FORM && list->dtype == RK_REAL_DTYPE) {
+        const rk_real *first = (const rk_real *)((const char *)list->data + list->byte_offset) +
+                               row * list->row_stride;
+        RK_UNROLL for (int i = 0; i < count; i++) { box.at[i] = first[list->column[i ^ swap]]; }
         return box;
     }
     RK_UNROLL for (int i = 0; i < RK_MAX_COORDINATES; i++) {
-        box.at[i] = i < list->columns ? (rk_real)list_number(list, row, i) : 0;
+        box.at[i] = i < count ? (rk_real)list_number(list, row, i ^ swap) : 0;
     }
     return box;
 }
@@ -117,10 +123,10 @@ RK_INLINE bool box_is_sound(rk_rules rules, const rk_job *job, rk_box box, int l
     return is_sound;
 }
 
-RK_INLINE bool place_box_as(bool is_usual, const rk_job *job, placed_box *placed) {
-    const rk_rules rules = rules_of(is_usual, job);
+RK_INLINE bool place_box_as(int form, const rk_job *job, placed_box *placed) {
+    const rk_rules rules = rules_of(form, job);
     int level = placed->level;
-    rk_box box = read_box(is_usual, job, placed->row);
+    rk_box box = read_box(form, job, placed->row);
     if (!box_is_sound(rules, job, box, level)) {
         return false;
     }
@@ -140,9 +146,36 @@ static bool place_box(const rk_job *job, const box_list *list, int row, placed_b
     placed->row = row;
     placed->image = list->records[row].image;
     placed->level = list->records[row].level;
-    return placed->level != RK_NO_LEVEL &&
-           (has_usual_boxes(job) ? place_box_as(true, job, placed)
-                                 : place_box_as(false, job, placed));
+    return placed->level != RK_NO_LEVEL && RK_FOR_FORM(job->rules, place_box_as, job, placed);
+}
+
+RK_INLINE double samples_in_bin(const placed_box *box) {
+    return (double)box->axis[RK_X].grid * box->axis[RK_Y].grid * box->axis[RK_Z].grid;
+}
+
+/* Whether a box's tables repay their set-up. Tables also handle every column between a box's ends,
+ * unless they read in place, so boxes with few samples far apart do without. */
+RK_INLINE bool takes_tables(const plan *p, const placed_box *box) {
+    if (!p->has_tables || p->direct == NO_DIRECT || p->is_always_light) {
+        return p->has_tables && !p->is_always_light;
+    }
+    /* Along an axis, a window's pixel is this share of a sample. Narrow tables are the faster
+     * sooner. */
+    float pixel_share = p->is_narrow ? 0.5f : 0.125f;
+    float samples[RK_AXES];
+    float extent[RK_AXES];
+    RK_UNROLL for (int i = 0; i < RK_AXES; i++) {
+        const rk_axis *axis = &box->axis[i];
+        float step = fabsf((float)axis->step);
+        samples[i] = (float)p->tile[i] *
+                     (axis->sampling == RK_RANGE ? (step + 1) * pixel_share : (float)axis->grid);
+        extent[i] = (float)rk_min_real(step * (float)p->tile[i], (rk_real)axis->size);
+    }
+    if (samples[RK_X] * samples[RK_Y] * samples[RK_Z] <= (float)p->light_samples) {
+        return false;
+    }
+    bool overflows_slab = p->job->reads_maps && extent[RK_Y] > (float)p->window[box->level][RK_Y];
+    return p->maps_in_place || extent[RK_X] < samples[RK_X] * (overflows_slab ? 3 : 32);
 }
 
 /* Another core wrote the record, and boxes are visited out of their order in memory. */
@@ -205,25 +238,26 @@ RK_INLINE void note_position(const rk_rules *rules, const rk_job *job, rk_box bo
         }
     }
     int major = rules->dims - 1;
-    uint64_t band = major == RK_X ? 0 : (uint64_t)(start[RK_X] / list->strip);
+    uint64_t band = major == RK_X || list->strip == 0 ? 0 : (uint64_t)(start[RK_X] / list->strip);
     record->key = band * (uint64_t)map->size[major] + (uint64_t)start[major];
     list->pixels[record->level] += pixels;
 }
 
-RK_INLINE bool read_boxes_as(bool is_usual, const rk_job *job, box_list *list,
-                             roikit_status *status) {
-    const rk_rules rules = rules_of(is_usual, job);
+RK_INLINE bool read_boxes_as(int form, const rk_job *job, box_list *list, roikit_status *status) {
+    const rk_rules rules = rules_of(form, job);
     rk_thresholds thresholds;
     for (int i = 0; i < RK_MAX_LEVELS; i++) {
         thresholds.area[i] = (rk_real)job->threshold[i];
     }
+    /* Where positions are not needed, a sample of the boxes tells how many pixels they read. */
+    int noted = list == NULL ? 0 : rk_min(job->patches.count, list->strip > 0 ? INT_MAX : 32);
     bool has_ended = false;
     for (int row = 0; row < job->patches.count; row++) {
         double index = job->box_images.columns > 0 ? list_number(&job->box_images, row, 0) : 0;
         int image = rk_image_of(rules, index, rk_job_levels(job)->count);
         has_ended |= image == RK_END_OF_LIST;
         int level = RK_NO_LEVEL;
-        rk_box box = read_box(is_usual, job, row);
+        rk_box box = read_box(form, job, row);
         if (!has_ended) {
             level = job->has_box_levels
                         ? rk_level_named(list_number(&job->box_levels, row, 0), job->levels)
@@ -235,18 +269,21 @@ RK_INLINE bool read_boxes_as(bool is_usual, const rk_job *job, box_list *list,
         }
         if (list != NULL) {
             list->records[row] = (box_record){.image = image, .level = level};
+            list->order[row] = row;
         }
-        if (list != NULL && level != RK_NO_LEVEL) {
+        if (row < noted && level != RK_NO_LEVEL) {
             note_position(&rules, job, box, &list->records[row], list);
         }
+    }
+    for (int level = 0; noted > 0 && level < job->levels; level++) {
+        list->pixels[level] *= (double)job->patches.count / noted;
     }
     return true;
 }
 
 /* Fails on the first bad row. Otherwise fills the list's records, unless it is NULL. */
 static bool read_boxes(const rk_job *job, box_list *list, roikit_status *status) {
-    return has_usual_boxes(job) ? read_boxes_as(true, job, list, status)
-                                : read_boxes_as(false, job, list, status);
+    return RK_FOR_FORM(job->rules, read_boxes_as, job, list, status);
 }
 
 RK_INLINE uint64_t first_key(const rk_job *job, const box_list *list, int image, int level) {
@@ -258,7 +295,8 @@ static uint64_t finish_keys(const rk_job *job, box_list *list) {
     list->keys_per_map = 1;
     for (int level = 0; level < job->levels; level++) {
         const int *size = rk_job_levels(job)[level].size;
-        int bands = major_axis(job) == RK_X ? 1 : pieces(size[RK_X], list->strip);
+        int bands =
+            major_axis(job) == RK_X || list->strip == 0 ? 1 : pieces(size[RK_X], list->strip);
         uint64_t keys = (uint64_t)bands * (uint64_t)size[major_axis(job)];
         list->keys_per_map = keys > list->keys_per_map ? keys : list->keys_per_map;
     }
@@ -270,7 +308,6 @@ static uint64_t finish_keys(const rk_job *job, box_list *list) {
                           ? last
                           : record->key + first_key(job, list, record->image, record->level);
         used_bits |= record->key;
-        list->order[row] = row;
     }
     return used_bits;
 }

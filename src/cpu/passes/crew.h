@@ -40,6 +40,7 @@ static void work_on_queue(void *argument, size_t number) {
         queue->run(&w, queue->details, task);
     }
     if (team->plan->streams) {
+        finish_background(&w.next);
         vfence();
     }
 }

@@ -5,8 +5,9 @@
 #include "cpu/passes/transfer.h"
 
 typedef enum {
-    IN_PLACE, /* the kernel writes to the output, or to sums that are stored later */
-    BY_ROW,   /* each row is stored while it is in L1, and the next takes its place */
+    CONVERTING, /* asked for by a kernel that can write any type; it then gets IN_PLACE */
+    IN_PLACE,   /* the kernel writes to the output, or to sums that are stored later */
+    BY_ROW,     /* each row is stored while it is in L1, and the next takes its place */
     BY_TILE
 } delivery;
 
@@ -19,8 +20,9 @@ typedef struct {
 } destination;
 
 /* Whether every vector that a kernel writes in place starts on a multiple of its size. */
-RK_INLINE bool is_aligned(const plan *p, const pixels *at) {
-    ptrdiff_t steps = at->stride[RK_Y] | at->stride[RK_Z] | (p->is_narrow ? 0 : at->stride[RK_X]) |
+RK_INLINE bool is_aligned(const plan *p, const rk_view *view, const pixels *at) {
+    ptrdiff_t steps = (ptrdiff_t)(view->image_stride * sizeof(rk_real)) | at->stride[RK_Y] |
+                      at->stride[RK_Z] | (p->is_narrow ? 0 : at->stride[RK_X]) |
                       (p->planes > 1 ? at->plane_stride : 0);
     return ((uintptr_t)at->data | (uintptr_t)steps) % RK_VECTOR_BYTES == 0;
 }
@@ -30,10 +32,11 @@ RK_INLINE destination destination_for(const worker *w, slice patch, const block 
                                       rk_real *tile, delivery earliest) {
     const plan *p = w->plan;
     destination to = {.how = BY_TILE, .patch = patch, .bins = *bins};
-    if (earliest == IN_PLACE && can_read_in_place(p, patch.view, false)) {
+    if (earliest <= IN_PLACE && can_read_in_place(p, patch.view, earliest == CONVERTING)) {
         to.at = pixels_in_place(&patch);
-        if (!p->streams || is_aligned(p, &to.at)) {
-            to.mode = p->streams ? STREAM : OVERWRITE;
+        bool streams = p->streams && rk_dtype_size(to.at.dtype) == sizeof(rk_real);
+        if (!streams || is_aligned(p, patch.view, &to.at)) {
+            to.mode = streams ? STREAM : OVERWRITE;
             to.how = IN_PLACE;
             return to;
         }
@@ -42,8 +45,8 @@ RK_INLINE destination destination_for(const worker *w, slice patch, const block 
     int row_length = length_of(bins->along[RK_X]) * p->pitch * p->planes;
     if (earliest != BY_TILE && can_read_in_place(p, patch.view, true) && row_length >= 512) {
         to.how = BY_ROW;
-        if (p->family == WEIGHTED_SUM && p->maps_in_place && !p->is_narrow) {
-            /* That kernel writes no more than the channels, so the row can be one run. */
+        if (p->maps_in_place && !p->is_narrow) {
+            /* Kernels then write no more than the channels, so the row can be one run. */
             to.at = dense_pixels(tile, bins, patch.count);
         }
         to.at.plane_stride = to.at.stride[RK_Y];
@@ -52,14 +55,24 @@ RK_INLINE destination destination_for(const worker *w, slice patch, const block 
     return to;
 }
 
-RK_INLINE void row_is_done(const worker *w, const destination *to, int y, int z) {
+/* To the same place in another box's patch. */
+RK_INLINE void move_destination(destination *to, int row) {
+    const rk_view *view = to->patch.view;
+    if (to->how == IN_PLACE) {
+        to->at.data += (row - to->patch.image) * view->image_stride * rk_dtype_size(view->dtype);
+    }
+    to->patch.image = row;
+}
+
+RK_INLINE void row_is_done(worker *w, const destination *to, int y, int z) {
     if (to->how == BY_ROW) {
         block row = {{to->bins.along[RK_X], {y, y + 1}, {z, z + 1}}};
         transfer(w, STORE, &to->patch, &row, &to->at);
+        set_pace(&w->next, length_of(row.along[RK_X]));
     }
 }
 
-RK_INLINE void tile_is_done(const worker *w, const destination *to) {
+RK_INLINE void tile_is_done(worker *w, const destination *to) {
     if (to->how == BY_TILE) {
         transfer(w, STORE, &to->patch, &to->bins, &to->at);
     }

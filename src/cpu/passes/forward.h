@@ -3,154 +3,137 @@
 #define RK_CPU_PASSES_FORWARD_H
 
 #include "cpu/passes/crew.h"
-#include "cpu/passes/rotated.h"
-#include "cpu/passes/sample_max.h"
+#include "cpu/passes/fill.h"
+#include "cpu/passes/pooling.h"
+#include "cpu/passes/samples.h"
 #include "cpu/passes/sweep.h"
 
-/* Whether a crop's bin has its sample off the map. */
-RK_INLINE bool is_outside(const rk_job *job, const placed_box *box, int axis, int p) {
-    const rk_axis *along = &box->axis[axis];
-    return rk_is_empty(rk_bin_of(job->rules, *along, p, rk_span_of(0, along->size)).samples);
-}
+/* A tile of some channels, and where it goes unless a box needs all of it in scratch memory. That
+ * is the same for every box, but for the row. */
+typedef struct {
+    channel_group group;
+    int64_t number;
+    destination values, indices;
+} tile_task;
 
-/* Samples are in order, but for a pinned last one. */
-static bool needs_fill(const rk_job *job, const placed_box *box, const block *bins) {
-    bool needs = false;
-    for (int axis = RK_X; job->fill != 0 && axis <= RK_Y; axis++) {
-        rk_span span = bins->along[axis];
-        needs |= is_outside(job, box, axis, span.first) ||
-                 is_outside(job, box, axis, span.end - 1) ||
-                 is_outside(job, box, axis, rk_max(span.end - 2, span.first));
-    }
-    return needs;
-}
-
-static void fill_outside(const worker *w, const placed_box *box, const destination *to) {
+static void start_tile(worker *w, int64_t number, tile_task *tile) {
     const plan *p = w->plan;
-    const rk_job *job = p->job;
-    rk_real fill =
-        (rk_real)(job->patches.dtype == RK_REAL_DTYPE ? job->fill : job->fill / job->quant_scale);
-    fill = isnan(fill) ? NAN : fill; /* with no stray low bits, which packing would round */
-    const rk_span *bins = to->bins.along;
-    for (int y = bins[RK_Y].first; y < bins[RK_Y].end; y++) {
-        bool row_is_outside = is_outside(job, box, RK_Y, y);
-        for (int x = bins[RK_X].first; x < bins[RK_X].end; x++) {
-            for (int i = 0; i < p->planes && (row_is_outside || is_outside(job, box, RK_X, x));
-                 i++) {
-                char *bin = (char *)pixel_at(&to->at, x, y, 0) + i * to->at.plane_stride;
-                fill_reals((rk_real *)bin, p->pitch, vsplat(fill));
-            }
-        }
-    }
-}
-
-/* A tile that reads no pixels. `box` is NULL if the row has no map. */
-static void empty_tile(worker *w, int row, const placed_box *box, const channel_group *group,
-                       const block *bins) {
-    const plan *p = w->plan;
-    destination to =
-        destination_for(w, patch_slice(p, &p->job->patches, row, group), bins, w->tile[0], BY_TILE);
-    fill_tile(w, &to, vsplat(0));
-    if (box != NULL && p->job->fill != 0) {
-        fill_outside(w, box, &to);
-    }
-    tile_is_done(w, &to);
+    block bins = nth_tile(p, &tile->group, number);
+    tile->number = number;
+    tile->values = destination_for(w, patch_slice(p, &p->job->patches, 0, &tile->group), &bins,
+                                   w->tile[0], p->job->pass == ROIKIT_TANGENT ? BY_TILE : IN_PLACE);
     if (p->job->has_indices) {
-        to.patch.view = &p->job->indices;
-        fill_tile(w, &to, (vreal)vsplat_int(-1));
-        tile_is_done(w, &to);
+        tile->indices = destination_for(w, patch_slice(p, &p->job->indices, 0, &tile->group), &bins,
+                                        w->tile[1], IN_PLACE);
     }
 }
 
-static void forward_tile(worker *w, const placed_box *box, const channel_group *group,
-                         const block *bins) {
+/* These give false if the tile reads no pixels, and is not yet written. */
+RK_INLINE bool direct_tile(worker *w, const placed_box *box, tile_task *tile) {
     const plan *p = w->plan;
-    const rk_job *job = p->job;
-    block reach = reach_of(&job->rules, box, bins);
+    destination *indices = p->job->has_indices ? &tile->indices : NULL;
+    move_destination(&tile->values, box->row);
+    if (indices != NULL) {
+        move_destination(indices, box->row);
+    }
+    if (p->direct == WINDOWS ? !window_tile(w, box, &tile->group, &tile->values, indices)
+                             : !sample_tile(w, box, &tile->group, &tile->values)) {
+        return false;
+    }
+    tile_is_done(w, &tile->values);
+    if (indices != NULL) {
+        tile_is_done(w, indices);
+    }
+    return true;
+}
+
+static bool table_tile(worker *w, const placed_box *box, const tile_task *tile, bool fills) {
+    const plan *p = w->plan;
+    const block *bins = &tile->values.bins;
+    block reach = reach_of(&p->job->rules, box, bins);
     if (block_is_empty(&reach)) {
-        empty_tile(w, box->row, box, group, bins);
-        return;
+        return false;
     }
     windows all = first_window(p, box->level, &reach);
-    if (p->family == WINDOW_MAX) {
-        max_tile(w, box, group, bins, all);
-        return;
-    }
-    slice patch = patch_slice(p, &job->patches, box->row, group);
-    if (p->family == SAMPLE_LIST) {
-        destination to = destination_for(w, patch, bins, w->tile[0], BY_ROW);
-        (job->rules.rotated ? rotated_tile : sample_max_tile)(w, box, group, &reach, &to);
-        tile_is_done(w, &to);
-        return;
-    }
-    bool fills = needs_fill(job, box, bins);
-    destination to = destination_for(w, patch, bins, w->tile[0],
-                                     fills || !is_only_window(&all) ? BY_TILE : IN_PLACE);
-    sum_tile(w, box, group, all, no_derivative, to);
+    delivery earliest = p->is_narrow ? CONVERTING : IN_PLACE;
+    destination to =
+        destination_for(w, patch_slice(p, &p->job->patches, box->row, &tile->group), bins,
+                        w->tile[0], fills || !is_only_window(&all) ? BY_TILE : earliest);
+    sum_tile(w, box, &tile->group, all, to);
     if (fills) {
         fill_outside(w, box, &to);
     }
     tile_is_done(w, &to);
+    return true;
 }
 
-/* A task is a stretch of the sorted boxes' tiles: for one group where a slab holds that group's
- * pixels, else for all groups. */
-typedef struct {
-    int64_t items, parts;
-    int64_t group_tasks, groups_in_task;
-} forward_tasks;
-
-static void forward_item(worker *w, int row, const placed_box *box, int64_t group_number,
-                         int64_t tile) {
+/* `box` is NULL if the row has no map. */
+RK_INLINE void forward_tile(worker *w, int row, const placed_box *box, tile_task *tile) {
     const rk_job *job = w->plan->job;
-    channel_group group = nth_group(w->plan, group_number);
-    block bins = nth_tile(w->plan, &group, tile);
-
+    const channel_group *group = &tile->group;
+    const block *bins = &tile->values.bins;
+    bool is_written = false;
     if (box != NULL) {
-        forward_tile(w, box, &group, &bins);
-    } else {
-        empty_tile(w, row, NULL, &group, &bins);
+        bool fills = job->fill != 0 && needs_fill(job, box, bins);
+        is_written = fills || takes_tables(w->plan, box) ? table_tile(w, box, tile, fills)
+                                                         : direct_tile(w, box, tile);
     }
-    bool is_last = group.first + group.count == job->patches.channels;
+    if (!is_written) {
+        empty_tile(w, row, box, group, bins);
+    }
+    bool is_last = group->first + group->count == job->patches.channels;
     if (is_last && job->patches.stored_channels > job->patches.channels) {
-        clear_padding(&job->patches, row, &bins);
+        clear_padding(&job->patches, row, bins);
     }
     if (is_last && job->indices.stored_channels > job->indices.channels) {
-        clear_padding(&job->indices, row, &bins);
+        clear_padding(&job->indices, row, bins);
     }
 }
+
+/* A task is a stretch of the sorted boxes' tiles, for one group of channels. */
+typedef struct {
+    int64_t items, parts, groups;
+} forward_tasks;
 
 static void forward_task(worker *w, const void *details, size_t task) {
     const forward_tasks *tasks = details;
     const plan *p = w->plan;
-    int64_t part = (int64_t)task / tasks->group_tasks;
-    int64_t first_group = (int64_t)task % tasks->group_tasks;
+    /* Bin sets share cache lines of the output, so threads had better work on different boxes. */
+    bool is_set_by_set = p->bin_sets > 1;
+    int64_t part = is_set_by_set ? (int64_t)task % tasks->parts : (int64_t)task / tasks->groups;
     int64_t item = part_start(tasks->items, tasks->parts, part);
     int64_t end = part_start(tasks->items, tasks->parts, part + 1);
-    channel_group first = nth_group(p, first_group);
-    open_notes(w, part, &first);
+    tile_task tile;
+    tile.group =
+        nth_group(p, is_set_by_set ? (int64_t)task / tasks->parts : (int64_t)task % tasks->groups);
+    tile.number = -1;
+    open_notes(w, part, &tile.group);
     sweep swept;
     swept.count = 0;
     swept.strip = 0;
-    for (int64_t i = item / p->tiles, tile = item % p->tiles; item < end; i++, tile = 0) {
+    for (int64_t i = item / p->tiles, number = item % p->tiles; item < end; i++, number = 0) {
         int row = w->boxes->order[i];
-        prefetch_box(p->job, w->boxes, i + 2);
+        if (p->strip > 0) {
+            prefetch_box(p->job, w->boxes, i + 2);
+        }
         const tile_recipe *noted = recall(w, (int)i);
         if (noted != NULL) {
-            sum_noted_tile(w, row, &first, noted);
+            sum_noted_tile(w, row, &tile.group, noted);
             item++;
             continue;
         }
         placed_box box;
         bool is_placed = place_box(p->job, w->boxes, row, &box);
-        if (p->sweeps && is_placed && add_to_sweep(w, &box, &first, &swept)) {
+        if (p->sweeps && is_placed && takes_tables(p, &box) &&
+            add_to_sweep(w, &box, &tile.group, &swept)) {
             item++;
             continue;
         }
-        for (; tile < p->tiles && item < end; tile++, item++) {
-            for (int64_t group = 0; group < tasks->groups_in_task; group++) {
-                forward_item(w, row, is_placed ? &box : NULL, first_group + group, tile);
+        for (; number < p->tiles && item < end; number++, item++) {
+            if (tile.number != number) {
+                start_tile(w, number, &tile);
             }
+            forward_tile(w, row, is_placed ? &box : NULL, &tile);
         }
     }
     if (p->sweeps) {
@@ -160,16 +143,15 @@ static void forward_task(worker *w, const void *details, size_t task) {
 
 static void run_forward(const crew *team) {
     const plan *p = team->plan;
-    sort_boxes(p->job, team->boxes);
-    int64_t groups = p->groups * p->bin_sets;
-    forward_tasks tasks = {.items = p->job->patches.count * p->tiles};
-    bool splits_groups = !p->maps_in_place || tasks.items < (int64_t)4 * team->workers;
-    tasks.group_tasks = splits_groups ? groups : 1;
-    tasks.groups_in_task = splits_groups ? 1 : groups;
+    if (p->strip > 0) {
+        sort_boxes(p->job, team->boxes);
+    }
+    forward_tasks tasks = {.items = p->job->patches.count * p->tiles,
+                           .groups = p->groups * p->bin_sets};
     /* Each cut through the boxes makes a second slab load the pixels around it. */
-    tasks.parts = parts_for(team, tasks.items, tasks.group_tasks,
-                            p->sweeps ? 8 : (p->maps_in_place ? 16 : 4));
-    run_tasks(team, forward_task, &tasks, tasks.parts * tasks.group_tasks);
+    tasks.parts =
+        parts_for(team, tasks.items, tasks.groups, p->sweeps ? 8 : (p->maps_in_place ? 16 : 4));
+    run_tasks(team, forward_task, &tasks, tasks.parts * tasks.groups);
 }
 
 #endif

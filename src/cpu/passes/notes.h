@@ -78,6 +78,7 @@ static const tile_recipe *keep_note(worker *w, const tile_recipe *tile) {
     copy->x.source = x->source != NULL ? append(&end, x->source, x->columns, sizeof(int)) : NULL;
     copy->x.first_term =
         x->few == MANY_TERMS ? append(&end, x->first_term, x->results + 1, sizeof(int)) : NULL;
+    copy->x.place = x->place != NULL ? append(&end, x->place, x->results, sizeof(int)) : NULL;
     copy->x.needs = x->needs != NULL ? append(&end, x->needs, x->results, sizeof(int)) : NULL;
     take(&notes->pages, (uint64_t)(end - (char *)kept), 1);
     kept->position = notes->position;

@@ -67,6 +67,18 @@ static void list_terms(worker *w, const table *x, row_recipe *recipe) {
     recipe->weight = few != MANY_TERMS ? w->column_weight : x->weight;
 }
 
+static void skip_first_pass(worker *w, const table *x, row_recipe *recipe) {
+    ptrdiff_t *offset = w->column_offset;
+    for (int tap = 0, taps = taps_in(x); tap < taps; tap++) {
+        offset[tap] = (x->source[tap] - x->sources.first) * recipe->source_step;
+    }
+    recipe->slots = NULL;
+    recipe->few = MANY_TERMS;
+    recipe->first_term = x->first;
+    recipe->offset = offset;
+    recipe->weight = x->weight;
+}
+
 /* Narrow pixels: lane l of a row is channel l % length of result l / length. */
 static void list_lanes(worker *w, const table *x, row_recipe *recipe) {
     int length = recipe->length;
@@ -107,7 +119,21 @@ static void list_lanes(worker *w, const table *x, row_recipe *recipe) {
         widest <= RK_LANES ? FROM_VECTOR : (widest <= RK_PICK_WINDOW ? FROM_WINDOW : FROM_ANYWHERE);
 }
 
-RK_INLINE void make_row_recipe(worker *w, const table *x, const pixels *from, int length,
+/* Keeps the results that have taps, and lists where they were. */
+static void drop_empty_results(table *x, int *place) {
+    int *first = x->first;
+    int kept = 0;
+    for (int i = 0, count = length_of(x->results); i < count; i++) {
+        int start = first[i];
+        place[kept] = i;
+        first[kept] = start;
+        kept += first[i + 1] > start;
+    }
+    first[kept] = taps_in(x);
+    x->results.end = x->results.first + kept;
+}
+
+RK_INLINE void make_row_recipe(worker *w, table *x, const pixels *from, int length,
                                const destination *to, row_recipe *recipe) {
     const plan *p = w->plan;
     /* Narrow pixels come several to a vector, so gaps have to be long to be worth skipping. */
@@ -115,22 +141,35 @@ RK_INLINE void make_row_recipe(worker *w, const table *x, const pixels *from, in
         p->is_narrow ? length_of(x->sources) * length > 2 * RK_LANES * taps_in(x) : has_gaps(x);
     bool is_one_run = !skips && length == p->pitch &&
                       from->stride[RK_X] == (ptrdiff_t)length * rk_dtype_size(from->dtype);
-    *recipe = (row_recipe){.length = length,
-                           .dtype = from->dtype,
-                           .quant = p->quant,
-                           .slots = w->slots,
-                           .slot_pitch = p->pitch,
-                           .slot_mask = INT_MAX,
-                           .columns = skips ? taps_in(x) : length_of(x->sources),
-                           .source = skips ? x->source : NULL,
-                           .first_source = x->sources.first,
-                           .source_step = from->stride[RK_X],
-                           .run_length = is_one_run ? length_of(x->sources) * length : 0,
-                           .results = length_of(x->results),
-                           .mode = to->mode,
-                           .result_step = to->at.stride[RK_X]};
+    recipe->place = NULL;
+    if (to->mode == ACCUMULATE && !p->is_narrow) {
+        drop_empty_results(x, w->places);
+        recipe->place = w->places;
+    }
+    recipe->length = length;
+    recipe->dtype = from->dtype;
+    recipe->quant = p->quant;
+    recipe->slots = w->slots;
+    recipe->slot_pitch = p->pitch;
+    recipe->slot_mask = INT_MAX;
+    recipe->columns = skips ? taps_in(x) : length_of(x->sources);
+    recipe->source = skips ? x->source : NULL;
+    recipe->first_source = x->sources.first;
+    recipe->source_step = from->stride[RK_X];
+    recipe->run_length = is_one_run ? length_of(x->sources) * length : 0;
+    recipe->results = length_of(x->results);
+    recipe->mode = to->mode;
+    recipe->result_step = to->at.stride[RK_X];
+    recipe->result_dtype = to->at.dtype;
+    recipe->needs = NULL;
+    recipe->groups = NULL;
+    recipe->next = pixel_bytes(p) >= WIDE_PIXEL_BYTES ? &w->next : NULL;
     if (p->is_narrow) {
         list_lanes(w, x, recipe);
+        return;
+    }
+    if (p->job->rules.dims == 1 && from->dtype == RK_REAL_DTYPE) {
+        skip_first_pass(w, x, recipe);
         return;
     }
     bool fits_in_cache = to->mode == ACCUMULATE && recipe->columns * pixel_bytes(p) <= 16 << 10;
@@ -145,11 +184,17 @@ typedef struct {
     row_recipe x;
     int first_result; /* along x */
     table y, z;
+    bool keeps_rows;             /* see kept_rows.h */
     const ptrdiff_t *row_offset; /* of each of y's taps */
     block sources; /* set by the caller: holds the pixels, or the bins, that are read */
 } tile_recipe;
 
-static void make_recipe(worker *w, const table t[RK_AXES], const pixels *from, int length,
+RK_INLINE terms row_terms(const tile_recipe *tile, int j) {
+    const int *first = tile->y.first + j;
+    return (terms){tile->row_offset + first[0], tile->y.weight + first[0], first[1] - first[0], 0};
+}
+
+static void make_recipe(worker *w, table t[RK_AXES], const pixels *from, int length,
                         const destination *to, tile_recipe *tile) {
     make_row_recipe(w, &t[RK_X], from, length, to, &tile->x);
     tile->first_result = t[RK_X].results.first;

@@ -2,7 +2,7 @@
 #ifndef RK_CPU_PASSES_SEPARABLE_H
 #define RK_CPU_PASSES_SEPARABLE_H
 
-#include "cpu/passes/destination.h"
+#include "cpu/passes/kept_rows.h"
 #include "cpu/passes/notes.h"
 #include "cpu/passes/slab.h"
 
@@ -15,7 +15,7 @@ static terms rows_in_planes(worker *w, const table *z, int i, const pixels *from
             w->volume_weight[count] = z->weight[tap] * rows.weight[j];
         }
     }
-    return (terms){w->volume_offset, w->volume_weight, count};
+    return (terms){w->volume_offset, w->volume_weight, count, 0};
 }
 
 /* Narrow rows are short and far apart, so the hardware's prefetcher never gets going. Asks for the
@@ -35,11 +35,6 @@ RK_INLINE int prefetch_rows(const row_recipe *recipe, const char *column, const 
     return end;
 }
 
-RK_INLINE terms row_terms(const tile_recipe *tile, int j) {
-    const int *first = tile->y.first + j;
-    return (terms){tile->row_offset + first[0], tile->y.weight + first[0], first[1] - first[0]};
-}
-
 static void apply_recipe(worker *w, const tile_recipe *tile, const pixels *from,
                          const destination *to) {
     const row_recipe *recipe = &tile->x;
@@ -50,12 +45,17 @@ static void apply_recipe(worker *w, const tile_recipe *tile, const pixels *from,
     int planes = w->plan->planes;
     bool prefetches = w->plan->is_narrow && !is_volume && length_of(y.results) >= 16;
     int prefetched = 0;
-    set_pace(w->next, length_of(y.results) * length_of(tile->z.results));
+    kept_rows kept;
+    if (tile->keeps_rows) {
+        start_keeping(recipe, &kept);
+    }
+    set_pace(&w->next, length_of(y.results) * length_of(tile->z.results) *
+                           (recipe->next != NULL ? recipe->results : 1));
     for (int z = tile->z.results.first; z < tile->z.results.end; z++) {
         char *row = pixel_at(&to->at, tile->first_result, y.results.first, z);
         for (int j = 0; j < length_of(y.results); j++, row += to->at.stride[RK_Y]) {
             terms rows = row_terms(tile, j);
-            look_ahead(w->next);
+            step_background(&w->next);
             if (is_volume) {
                 rows = rows_in_planes(w, &tile->z, z - tile->z.results.first, from, rows);
             }
@@ -66,67 +66,50 @@ static void apply_recipe(worker *w, const tile_recipe *tile, const pixels *from,
             if (rows.count == 0 && recipe->mode == ACCUMULATE) {
                 continue;
             }
-            sum_row(recipe, first_column, &rows, row);
-            for (int i = 1; i < planes; i++) {
-                sum_row(recipe, first_column + i * from->plane_stride, &rows,
-                        row + i * to->at.plane_stride);
+            if (tile->keeps_rows && rows.count > 0 &&
+                y.source[y.first[j + 1] - 1] - y.source[y.first[j]] < FEW_TERMS) {
+                sum_row_from_kept(w, tile, j, first_column, from->plane_stride, &kept, row,
+                                  to->at.plane_stride);
+            } else {
+                for (int i = 0; i < planes; i++) {
+                    sum_row(recipe, first_column + i * from->plane_stride, &rows,
+                            row + i * to->at.plane_stride);
+                }
             }
             row_is_done(w, to, y.results.first + j, z);
         }
     }
 }
 
-/* Which axis' weights are replaced by their slopes, and by which end of the box. */
-typedef struct {
-    int axis, end;
-} derivative;
-
-static const derivative no_derivative = {RK_X, NO_SLOPE};
-
 /* False if some axis has no taps. */
-static bool build_tables(worker *w, const placed_box *box, const block *bins, const block *pixels,
-                         derivative by) {
+static bool build_tables(worker *w, const placed_box *box, const block *bins, const block *pixels) {
     bool has_taps = true;
     for (int axis = 0; axis < w->plan->job->rules.dims; axis++) {
         build_table(&w->plan->job->rules, &box->axis[axis], bins->along[axis], pixels->along[axis],
-                    axis == by.axis ? by.end : NO_SLOPE, &w->tables[axis]);
+                    NO_SLOPE, &w->tables[axis]);
         has_taps &= taps_in(&w->tables[axis]) > 0;
     }
     return has_taps;
 }
 
-/* Position-sensitive: makes each bin's own channels of a pixel a pixel of their own. */
-RK_INLINE void split_pixels(int set_size, table *x, pixels *at) {
-    if (set_size == 1) {
-        return;
-    }
-    for (int i = 0; i < length_of(x->results); i++) {
-        for (int tap = x->first[i]; tap < x->first[i + 1]; tap++) {
-            x->source[tap] = x->source[tap] * set_size + i;
-        }
-    }
-    x->sources = rk_span_of(x->sources.first * set_size, x->sources.end * set_size);
-    at->origin[RK_X] *= set_size;
-    at->stride[RK_X] /= set_size;
-}
-
 /* Forward. With several windows, the destination has to be BY_TILE. */
 static void sum_tile(worker *w, const placed_box *box, const channel_group *group, windows all,
-                     derivative by, destination to) {
+                     destination to) {
     const plan *p = w->plan;
     slice map = map_slice(p, &p->job->maps[box->level], box->image, group);
     bool is_exact = p->maps_in_place || to.how == IN_PLACE;
     bool takes_note = w->notes.is_open && is_only_window(&all);
     do {
-        if (build_tables(w, box, &to.bins, &all.now, by) || to.mode != ACCUMULATE) {
+        if (build_tables(w, box, &to.bins, &all.now) || to.mode != ACCUMULATE) {
             tile_recipe tile;
             tile.sources = all.now;
             tile.sources.along[RK_X] = w->tables[RK_X].sources;
             pixels from =
                 fetch_rows(w, &map, box->level, &tile.sources, &w->tables[RK_Y], &w->tables[RK_Z]);
-            split_pixels(p->set_size, &w->tables[RK_X], &from);
+
             make_recipe(w, w->tables, &from, is_exact ? exact_length(p, group) : group->length, &to,
                         &tile);
+            choose_order(w, box, &tile);
             apply_recipe(w, &tile, &from, &to);
             if (takes_note) {
                 keep_note(w, &tile);
@@ -154,11 +137,11 @@ static void sum_noted_tile(worker *w, int row, const channel_group *group,
 static void spread_sum_tile(worker *w, const placed_box *box, const channel_group *group,
                             const block *bins, const block *region, const pixels *sums) {
     const plan *p = w->plan;
-    if (!build_tables(w, box, bins, region, no_derivative)) {
+    if (!build_tables(w, box, bins, region)) {
         return;
     }
     destination to = {.at = *sums, .mode = ACCUMULATE};
-    split_pixels(p->set_size, &w->tables[RK_X], &to.at);
+
     tile_recipe tile;
     tile.sources = *bins;
     for (int axis = 0; axis < p->job->rules.dims; axis++) {
@@ -170,6 +153,7 @@ static void spread_sum_tile(worker *w, const placed_box *box, const channel_grou
     pixels grad = read_patch(w, &patch, &tile.sources, w->tile[0], true);
     int length = can_read_in_place(p, patch.view, true) ? exact_length(p, group) : group->length;
     make_recipe(w, w->transposed, &grad, length, &to, &tile);
+    choose_order(w, box, &tile);
     apply_recipe(w, &tile, &grad, &to);
     if (w->notes.is_open) {
         keep_note(w, &tile);

@@ -30,6 +30,18 @@ RK_INLINE windows first_window(const plan *p, int level, const block *reach) {
     return all;
 }
 
+/* The same in pieces of up to `most`, each whole planes, whole rows or a part of one. */
+RK_INLINE windows first_piece(const block *whole, int most) {
+    windows all = {.reach = *whole};
+    RK_UNROLL for (int axis = 0; axis < RK_AXES; axis++) {
+        int length = length_of(whole->along[axis]);
+        all.size[axis] = rk_min(length, most);
+        most = length < most ? (int)((float)most / (float)length) : 1;
+        start_window(&all, axis, whole->along[axis].first);
+    }
+    return all;
+}
+
 RK_INLINE bool next_window(windows *all) {
     for (int axis = 0; axis < RK_AXES; axis++) {
         if (all->now.along[axis].end < all->reach.along[axis].end) {
@@ -75,7 +87,8 @@ static pixels open_window(worker *w, const slice *map, int level, const block *w
  * their pieces would. */
 RK_INLINE uint64_t runs_for(const worker *w, const pixels *at, int level, rk_span columns) {
     const rk_view *map = w->slab.held.view;
-    if (w->boxes->pixels[level] >= (double)rk_view_pixels(map) * map->count) {
+    bool keeps_rows = map->size[RK_Z] == 1 || at->wrap[RK_Y] >= map->size[RK_Y];
+    if (keeps_rows && w->boxes->pixels[level] >= (double)rk_view_pixels(map) * map->count) {
         int end = rk_min(at->origin[RK_X] + at->wrap[RK_X], map->size[RK_X]);
         columns = rk_span_of(at->origin[RK_X], end);
     }
@@ -93,22 +106,16 @@ static void load_runs(worker *w, const pixels *at, uint64_t runs, int y, int z) 
         int end = at->origin[RK_X] + (64 - __builtin_clzll(runs ^ rest)) * SLAB_RUN;
         end = rk_min(end, map->view->size[RK_X]);
         first = rk_max(rk_min(first, end - RK_LANES), at->origin[RK_X]);
-        slice own = *map;
-        for (ptrdiff_t i = 0; i < p->set_size; i++, own.first++) {
-            rk_real *to = (rk_real *)pixel_at(at, first, y, z) + i * p->pitch;
-            load_run(&own, (pixel_run){first, y, z, end - first, to, p->pitch * p->set_size});
-        }
+        move_sets(w, LOAD, map,
+                  (pixel_run){first, y, z, end - first, pixel_at(at, first, y, z),
+                              p->pitch * p->set_size});
         runs = rest;
     }
 }
 
-RK_INLINE int ring_slot(const pixels *at, int axis, int index) {
-    int slot = index - at->origin[axis];
-    return slot >= at->wrap[axis] ? slot - at->wrap[axis] : slot;
-}
-
 RK_INLINE void fetch_row(worker *w, const pixels *at, uint64_t runs, int y, int z) {
-    slab_row *row = &w->slab.bank[ring_slot(at, RK_Z, z) * at->wrap[RK_Y] + ring_slot(at, RK_Y, y)];
+    slab_row *row =
+        &w->slab.bank[pixel_slot(at, RK_Z, z) * at->wrap[RK_Y] + pixel_slot(at, RK_Y, y)];
     if (row->era != w->slab.era || row->y != y || row->z != z || row->first_x != at->origin[RK_X]) {
         *row = (slab_row){w->slab.era, y, z, at->origin[RK_X], 0};
     }

@@ -66,10 +66,12 @@ static bool add_to_sweep(worker *w, const placed_box *box, const channel_group *
     if (block_is_empty(&reach) || !is_only_window(&all) || to.how == BY_TILE) {
         return false;
     }
-    build_tables(w, box, &bins, &reach, no_derivative);
+    build_tables(w, box, &bins, &reach);
     slice channels = map_slice(p, map, box->image, group);
     boxes->from = pixels_in_place(&channels);
-    tile_recipe tile = {.sources = reach};
+    tile_recipe tile;
+    tile.sources = reach;
+    tile.keeps_rows = false;
     make_recipe(w, w->tables, &boxes->from, group->count, &to, &tile);
     boxes->tile[boxes->count] = keep_note(w, &tile);
     boxes->to[boxes->count] = to;

@@ -3,7 +3,7 @@
 #ifndef RK_CPU_PASSES_TABLES_H
 #define RK_CPU_PASSES_TABLES_H
 
-#include "cpu/kernels/pixels.h"
+#include "cpu/passes/lane_geometry.h"
 #include "geometry/slopes.h"
 
 typedef struct {
@@ -22,7 +22,9 @@ enum { SHORT_GRID = 6 };
 
 /* Neighbouring bins share two pixels, or a few more where rounding is as coarse as at 2^24. A short
  * grid has all its taps listed before they are clipped. */
-RK_INLINE int most_taps(int pixels, int bins) { return pixels + 2 * SHORT_GRID * (bins + 1); }
+RK_INLINE int most_taps(int pixels, int bins) {
+    return pixels + 2 * SHORT_GRID * (bins + 1) + RK_LANES;
+}
 
 RK_INLINE int taps_in(const table *t) { return t->first[length_of(t->results)]; }
 
@@ -60,6 +62,31 @@ RK_INLINE int merge_samples(rk_rules rules, rk_axis axis, rk_bin bin, int slope,
     return end;
 }
 
+/* The same for many samples that lie so close that they leave no pixel out. */
+RK_INLINE int merge_dense_samples(const rk_rules *rules, rk_axis axis, rk_bin bin, int first,
+                                  int *source, rk_real *weight) {
+    rk_taps head = rk_taps_of(*rules, axis, bin, bin.samples.first);
+    rk_taps tail = rk_taps_of(*rules, axis, bin, bin.samples.end - 1);
+    int least = rk_min(head.low, tail.low);
+    int count = rk_max(head.high, tail.high) + 1 - least;
+    for (int i = 0; i < count; i += RK_LANES) {
+        vstore(weight + first + i, vsplat(0));
+        RK_FOR_LANES { source[first + i + lane] = least + i + lane; }
+    }
+    for (int k = bin.samples.first; k < bin.samples.end; k += RK_LANES) {
+        lane_samples now = axis_samples(rules, axis, vsplat_int(bin.index), vlane_numbers() + k);
+        now.low += first - least;
+        now.high += first - least;
+        now.low_weight *= bin.weight;
+        now.high_weight *= bin.weight;
+        for (int lane = 0; lane < rk_min(RK_LANES, bin.samples.end - k); lane++) {
+            weight[now.low[lane]] += now.low_weight[lane];
+            weight[now.high[lane]] += now.high_weight[lane];
+        }
+    }
+    return first + count;
+}
+
 /* Drops the taps from `first` on that lie outside `pixels`, and gives the new count. */
 static int clip_taps(table *t, int first, int end, rk_span pixels) {
     int kept = first;
@@ -76,12 +103,20 @@ static void fill_bin_by_bin(const rk_rules *given_rules, const rk_axis *given_ax
                             rk_span pixels, int slope, table *t) {
     const rk_rules rules = *given_rules;
     const rk_axis axis = *given_axis;
+    /* Past that many samples, their positions are rounded too coarsely. */
+    bool is_dense = axis.sampling == RK_GRID && slope == NO_SLOPE && axis.grid < 1 << 16 &&
+                    RK_MATH(fabs)(axis.step) < 1.5f * (rk_real)axis.grid;
     int count = 0;
     for (int p = bins.first; p < bins.end; p++) {
         int first = t->first[p - bins.first] = count;
-        count = merge_samples(rules, axis, rk_bin_of(rules, axis, p, pixels), slope, first,
-                              t->source, t->weight);
-        count = clip_taps(t, first, count, pixels);
+        rk_bin bin = rk_bin_of(rules, axis, p, pixels);
+        count = is_dense && !rk_is_empty(bin.samples)
+                    ? merge_dense_samples(&rules, axis, bin, first, t->source, t->weight)
+                    : merge_samples(rules, axis, bin, slope, first, t->source, t->weight);
+        if (count > first &&
+            (t->source[first] < pixels.first || t->source[count - 1] >= pixels.end)) {
+            count = clip_taps(t, first, count, pixels);
+        }
         if (count > first) {
             t->sources = rk_span_of(rk_min(t->sources.first, t->source[first]),
                                     rk_max(t->sources.end, t->source[count - 1] + 1));
@@ -91,49 +126,8 @@ static void fill_bin_by_bin(const rk_rules *given_rules, const rk_axis *given_ax
     t->first[length_of(bins)] = count;
 }
 
-/* Sample k of RK_LANES bins. The compiler vectorises the geometry's own functions. */
-typedef struct {
-    vint low, high, is_on_map;
-    vreal low_weight, high_weight;
-} lane_samples;
-
-RK_INLINE void place_lanes(int spacing, rk_axis axis, int first_bin, int k, rk_real *position) {
-    const rk_rules rules = {.spacing = spacing};
-    _Pragma("GCC unroll 1") for (int lane = 0; lane < RK_LANES; lane++) {
-        position[lane] = rk_grid_position(rules, axis, first_bin + lane, k);
-    }
-}
-
-RK_INLINE lane_samples sample_lanes(int border, const rk_real *position, int size) {
-    const rk_rules rules = {.border = border};
-    rk_span map = {0, size};
-    rk_lane_int whole[3][RK_LANES];
-    rk_real weight[2][RK_LANES];
-    _Pragma("GCC unroll 1") for (int lane = 0; lane < RK_LANES; lane++) {
-        rk_taps taps = rk_taps_at(rules, position[lane], size);
-        whole[0][lane] = taps.low;
-        whole[1][lane] = taps.high;
-        whole[2][lane] = rk_progress(rules, position[lane], false, map);
-        weight[0][lane] = taps.low_weight;
-        weight[1][lane] = taps.high_weight;
-    }
-    return (lane_samples){(vint)vload(whole[0]), (vint)vload(whole[1]),
-                          (vint)((vint)vload(whole[2]) == 0), vload(weight[0]), vload(weight[1])};
-}
-
-RK_INLINE lane_samples grid_samples(const rk_rules *rules, rk_axis axis, int first_bin, int k) {
-    rk_real position[RK_LANES];
-    if (rules->spacing == RK_SPACING_DIVIDED) {
-        place_lanes(RK_SPACING_DIVIDED, axis, first_bin, k, position);
-    } else {
-        place_lanes(rules->spacing, axis, first_bin, k, position);
-    }
-    return rules->border == RK_BORDER_CLAMP ? sample_lanes(RK_BORDER_CLAMP, position, axis.size)
-                                            : sample_lanes(RK_BORDER_ZERO, position, axis.size);
-}
-
-/* RoIAlign with a short grid, which is nearly all of its use: a vector of bins at a time. Tap j of
- * each lane is merged into row j. Gives all taps on the map. */
+/* Crops, and RoIAlign with a short grid, which is nearly all of its use: a vector of bins at a
+ * time. Tap j of each lane is merged into row j. Gives all taps on the map. */
 RK_INLINE void fill_lanes(int grid, const rk_rules *rules, rk_axis axis, rk_span bins, table *t) {
     int *source = t->source;
     rk_real *weight = t->weight;
@@ -148,7 +142,8 @@ RK_INLINE void fill_lanes(int grid, const rk_rules *rules, rk_axis axis, rk_span
         vint at = {0};
         vint end = {0};
         _Pragma("GCC unroll 2") for (int k = 0; k < grid; k++) {
-            lane_samples now = grid_samples(rules, axis, p, axis.step < 0 ? grid - 1 - k : k);
+            lane_samples now = axis_samples(rules, axis, vlane_numbers() + p,
+                                            vsplat_int(axis.step < 0 ? grid - 1 - k : k));
             /* Masks are -1 where set. */
             at = select_int((vint)(now.low == low), at, end + (vint)(now.low == high));
             vint low_at = at | ~now.is_on_map;
@@ -209,8 +204,8 @@ static void build_table(const rk_rules *rules, const rk_axis *axis, rk_span bins
     t->results = bins;
     t->sources = rk_span_of(INT_MAX, 0);
     t->longest = 0;
-    if (axis->sampling != RK_GRID || slope != NO_SLOPE || axis->grid > SHORT_GRID ||
-        axis->grid < 1) {
+    if ((axis->sampling != RK_GRID && axis->sampling != RK_POINT) || slope != NO_SLOPE ||
+        axis->grid > SHORT_GRID || axis->grid < 1) {
         fill_bin_by_bin(rules, axis, bins, pixels, slope, t);
     } else if (axis->grid == 2) {
         fill_lanes(2, rules, *axis, bins, t);

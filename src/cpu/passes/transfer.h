@@ -3,12 +3,48 @@
 #define RK_CPU_PASSES_TRANSFER_H
 
 #include "cpu/kernels/load.h"
-#include "cpu/passes/worker.h"
+#include "cpu/passes/errands.h"
 
 typedef enum { LOAD, STORE } direction;
 
-static void transfer(const worker *w, direction way, const slice *outside, const block *part,
+RK_INLINE void move_run(worker *w, direction way, const slice *outside, pixel_run run) {
+    if (way == LOAD) {
+        load_run(outside, run);
+    } else if (w->plan->streams) {
+        stream_run(w, outside, run);
+    } else {
+        store_run(outside, run);
+    }
+}
+
+/* A run of a map, which if position-sensitive holds a set of bins in each pixel. */
+static void move_sets(worker *w, direction way, const slice *map, pixel_run run) {
+    const plan *p = w->plan;
+    if (p->set_size > 2 && has_contiguous_channels(map->view)) {
+        /* The bins of one pixel are neighbours, as the pixels of one plane would be. */
+        rk_view bins = *map->view;
+        slice own = *map;
+        own.view = &bins;
+        bins.stride[RK_X] = 1;
+        bins.stride[RK_Y] = 2 * map->view->stride[RK_X]; /* only for prefetching */
+        for (int x = 0; x < run.length; x++) {
+            int64_t offset =
+                (run.x + x) * map->view->stride[RK_X] + run.y * map->view->stride[RK_Y];
+            bins.byte_offset = map->view->byte_offset + offset * rk_dtype_size(bins.dtype);
+            pixel_run set = {0, 0, 0, p->set_size, run.reals + (ptrdiff_t)x * run.pitch, p->pitch};
+            (way == LOAD ? load_run : store_run)(&own, set);
+        }
+        return;
+    }
+    slice own = *map;
+    for (int i = 0; i < p->set_size; i++, own.first++, run.reals += p->pitch) {
+        move_run(w, way, &own, run);
+    }
+}
+
+static void transfer(worker *w, direction way, const slice *outside, const block *part,
                      const pixels *inside) {
+    const plan *p = w->plan;
     const rk_view *view = outside->view;
     int length = length_of(part->along[RK_X]);
     int end[RK_AXES] = {0, part->along[RK_Y].end, part->along[RK_Z].end};
@@ -21,23 +57,19 @@ static void transfer(const worker *w, direction way, const slice *outside, const
         length *= count;
         end[axis] = part->along[axis].first + 1;
     }
+    int pitch = (int)(inside->stride[RK_X] / (ptrdiff_t)sizeof(rk_real));
     slice plane = *outside;
-    plane.count = w->plan->planes > 1 ? 1 : outside->count;
-    for (int i = 0; i < w->plan->planes; i++, plane.first++) {
+    plane.count = p->planes > 1 ? 1 : outside->count;
+    for (int i = 0; i < p->planes; i++, plane.first += plane.step) {
         for (int z = part->along[RK_Z].first; z < end[RK_Z]; z++) {
             for (int y = part->along[RK_Y].first; y < end[RK_Y]; y++) {
                 int x = part->along[RK_X].first;
                 char *reals = (char *)pixel_at(inside, x, y, z) + i * inside->plane_stride;
-                pixel_run run = {x,
-                                 y,
-                                 z,
-                                 length,
-                                 (rk_real *)reals,
-                                 (int)(inside->stride[RK_X] / (ptrdiff_t)sizeof(rk_real))};
-                if (way == LOAD) {
-                    load_run(&plane, run);
+                pixel_run run = {x, y, z, length, (rk_real *)reals, pitch};
+                if (pitch > p->pitch) {
+                    move_sets(w, way, &plane, run);
                 } else {
-                    store_run(&plane, run, w->staging);
+                    move_run(w, way, &plane, run);
                 }
             }
         }
@@ -45,8 +77,8 @@ static void transfer(const worker *w, direction way, const slice *outside, const
 }
 
 /* Some bins of a patch, in place or else loaded into a tile. */
-static pixels read_patch(const worker *w, const slice *patch, const block *bins, rk_real *tile,
-                         bool converts) {
+RK_INLINE pixels read_patch(worker *w, const slice *patch, const block *bins, rk_real *tile,
+                            bool converts) {
     if (can_read_in_place(w->plan, patch->view, converts)) {
         return pixels_in_place(patch);
     }

@@ -2,9 +2,9 @@
 #ifndef RK_CPU_PASSES_WORKER_H
 #define RK_CPU_PASSES_WORKER_H
 
-#include "cpu/kernels/sample_list.h"
-#include "cpu/passes/boxes.h"
-#include "cpu/passes/lookahead.h"
+#include "cpu/kernels/slopes.h"
+#include "cpu/kernels/weighted_sum.h"
+#include "cpu/passes/listing.h"
 #include "cpu/passes/tables.h"
 
 /* Hands out pieces on cache lines. Without memory it only counts. */
@@ -43,45 +43,48 @@ typedef struct {
     bool is_open;
 } notebook;
 
-/* A sample's low and high tap along one axis, as bytes. */
+/* One channel of a bin that takes several batches. */
 typedef struct {
-    ptrdiff_t offset[2];
-    rk_real weight[2];
-} axis_taps;
-
-enum { KEPT_SAMPLES = 256, BATCH_TERMS = 64 };
-
-typedef struct {
-    ptrdiff_t offset[BATCH_TERMS];
-    rk_real weight[BATCH_TERMS];
-} sample_batch;
+    double value;
+    int batch, winner;
+} bin_total;
 
 typedef struct {
     const plan *plan;
     const box_list *boxes;
     slab slab;
-    rk_real *region;   /* backward: the sums of a part of the gradient */
-    rk_real *tile[2];  /* patch values; and indices, or a second set of values */
-    char *staging;     /* NULL unless the plan streams */
-    lookahead next[2]; /* values and indices */
-                       /* The weighted sum */
+    rk_real *region;  /* backward: the sums of a part of the gradient */
+    rk_real *tile[2]; /* patch values; and indices, or a second set of values */
+    char *staging[2]; /* for values and indices; NULL unless the plan streams */
+    background next;
+    /* The weighted sum */
     table tables[RK_AXES], transposed[RK_AXES];
     rk_real *zeros, *slots;
+    char *kept;
     ptrdiff_t *column_offset, *row_offset, *volume_offset;
     rk_real *column_weight, *volume_weight;
-    int *needs;
+    int *needs, *places;
     notebook notes;
     lane_group *groups;
     lane_taps *lanes;
-    /* The other families */
-    rk_bin *bins[RK_AXES];
-    /* Two of each: for the maps, and for their gradient or tangent */
-    axis_taps *kept_taps;
+    /* Box gradients: the tables' slopes by each end, and where x's taps have their bins */
+    table slopes[2][RK_AXES];
+    ptrdiff_t *bin_offset;
+    /* Windows and sample lists */
+    channels reader;
+    struct {
+        const rk_view *view;
+        int image;
+        int64_t group;
+        uint64_t era;
+    } reader_serves; /* if it serves any box there */
+    rk_bin *bins[2];
     sample_batch *batch;
-    ptrdiff_t *channel_offset;
-    rk_real *fetched; /* the pixels of a batch and of one more sample, where no slab holds them */
-    rk_real *best;
-    vint *open, *won;
+    rk_real *best, *winners;
+    bin_total *totals;
+    ptrdiff_t *channel_offset; /* for this view, from this channel: */
+    const rk_view *offsets_view;
+    int offsets_first;
 } worker;
 
 static void carve_table(arena *from, int results, int taps, table *t) {
@@ -96,17 +99,26 @@ static void carve_weighted_sum(const plan *p, const int pixels[RK_AXES], arena *
         int taps = most_taps(pixels[axis], p->tile[axis]);
         carve_table(from, p->tile[axis], taps, &w->tables[axis]);
         if (is_backward) {
-            carve_table(from, pixels[axis] * p->set_size, taps, &w->transposed[axis]);
+            carve_table(from, pixels[axis], taps, &w->transposed[axis]);
+        }
+        for (int end = 0; p->job->pass == ROIKIT_BOX_BACKWARD && end < 2; end++) {
+            carve_table(from, p->tile[axis], taps, &w->slopes[end][axis]);
         }
     }
     uint64_t taps = (uint64_t)most_taps(pixels[RK_X], p->tile[RK_X]);
-    uint64_t sources =
-        is_backward ? (uint64_t)p->tile[RK_X] : (p->set_size > 1 ? taps : (uint64_t)pixels[RK_X]);
-    uint64_t results = (uint64_t)(is_backward ? pixels[RK_X] * p->set_size : p->tile[RK_X]);
+    if (p->job->pass == ROIKIT_BOX_BACKWARD) {
+        w->column_offset = take(from, taps, sizeof(ptrdiff_t));
+        w->bin_offset = take(from, taps, sizeof(ptrdiff_t));
+        return;
+    }
+    uint64_t sources = (uint64_t)(is_backward ? p->tile[RK_X] : pixels[RK_X]);
+    uint64_t results = (uint64_t)(is_backward ? pixels[RK_X] : p->tile[RK_X]);
     uint64_t pitch = (uint64_t)p->pitch + (p->is_narrow ? 0 : CACHE_LINE / sizeof(rk_real));
     w->notes.pages.memory = take(from, p->note_bytes, 1);
     w->zeros = take(from, pitch, sizeof(rk_real));
     w->slots = take(from, sources * pitch + RK_PICK_WINDOW, sizeof(rk_real));
+    w->kept = take(from, p->keeps_rows ? FEW_TERMS : 0,
+                   KEPT_ROW_BYTES + RK_VECTOR_BYTES * (size_t)p->planes);
     w->row_offset = take(from, (uint64_t)most_taps(pixels[RK_Y], p->tile[RK_Y]), sizeof(ptrdiff_t));
     w->volume_offset = take(from, p->job->rules.dims == 3 ? MOST_ROWS : 0, sizeof(ptrdiff_t));
     w->volume_weight = take(from, p->job->rules.dims == 3 ? MOST_ROWS : 0, sizeof(rk_real));
@@ -118,23 +130,24 @@ static void carve_weighted_sum(const plan *p, const int pixels[RK_AXES], arena *
         w->column_offset = take(from, taps + results * FEW_TERMS, sizeof(ptrdiff_t));
         w->column_weight = take(from, taps + results * FEW_TERMS, sizeof(rk_real));
         w->needs = take(from, results, sizeof(int));
+        w->places = take(from, results, sizeof(int));
     }
 }
 
-static void carve_bins(const plan *p, arena *from, worker *w) {
-    for (int axis = 0; axis < RK_AXES; axis++) {
-        w->bins[axis] = take(from, (uint64_t)p->tile[axis], sizeof(rk_bin));
+static void carve_direct(const plan *p, arena *from, worker *w) {
+    w->channel_offset = take(from, (uint64_t)p->group * (uint64_t)p->set_size, sizeof(ptrdiff_t));
+    if (p->direct == WINDOWS) {
+        w->bins[RK_X] = take(from, (uint64_t)p->tile[RK_X], sizeof(rk_bin));
+        w->bins[RK_Y] = take(from, (uint64_t)p->tile[RK_Y], sizeof(rk_bin));
+        return;
     }
-    if (p->family == SAMPLE_LIST) {
-        size_t bytes = (size_t)pixel_bytes(p);
-        w->kept_taps = take(from, (uint64_t)2 * RK_AXES * KEPT_SAMPLES, sizeof(axis_taps));
-        w->batch = take(from, 2, sizeof(sample_batch));
-        w->channel_offset = take(from, (uint64_t)2 * p->pitch, sizeof(ptrdiff_t));
-        w->fetched = take(from, MOST_TAPS + (p->maps_in_place ? 0 : BATCH_TERMS), bytes);
-        w->best = take(from, 1, bytes);
-        w->open = take(from, 1, bytes);
-        w->won = take(from, 1, bytes);
-    }
+    uint64_t length = (uint64_t)whole_vectors(p->group);
+    uint64_t bins =
+        p->job->rules.reduce == RK_AVG ? 0 : (uint64_t)rk_min((int)volume_of(p->tile), BATCH);
+    w->batch = take(from, 1, sizeof(sample_batch));
+    w->best = take(from, length, sizeof(rk_real));
+    w->winners = take(from, bins * length, sizeof(rk_real));
+    w->totals = take(from, length, sizeof(bin_total));
 }
 
 static void carve_worker(const plan *p, arena *from, worker *w) {
@@ -155,30 +168,22 @@ static void carve_worker(const plan *p, arena *from, worker *w) {
         }
         region_pixels = rk_max(region_pixels, (int)volume_of(p->region[level]));
     }
-    if (p->family == WEIGHTED_SUM) {
+    if (p->has_tables) {
         carve_weighted_sum(p, pixels, from, w);
-    } else {
-        carve_bins(p, from, w);
+    }
+    if (p->direct != NO_DIRECT) {
+        carve_direct(p, from, w);
     }
     size_t bytes = (size_t)pixel_bytes(p);
-    bool has_two_tiles = p->family == WINDOW_MAX || job->pass == ROIKIT_BOX_BACKWARD;
-    w->staging = p->streams ? take(from, STAGING_BYTES, 1) : NULL;
+    for (int i = 0; p->streams && i <= job->has_indices; i++) {
+        w->staging[i] = take(from, STAGING_BYTES, 1);
+    }
     w->tile[0] = take(from, (uint64_t)volume_of(p->tile), bytes);
-    w->tile[1] = take(from, has_two_tiles ? (uint64_t)volume_of(p->tile) : 0, bytes);
+    w->tile[1] = take(from, job->has_indices ? (uint64_t)volume_of(p->tile) : 0, bytes);
     w->slab.rows = take(from, (uint64_t)w->slab.row_count, sizeof(slab_row));
 
     w->slab.reals = take(from, (uint64_t)slab_pixels, (size_t)map_pixel_bytes(p));
     w->region = take(from, (uint64_t)region_pixels * (uint64_t)p->set_size + 1, bytes);
-}
-
-RK_INLINE void look_at_patch(worker *w, int row, const channel_group *group) {
-    const rk_job *job = w->plan->job;
-    slice patch = patch_slice(w->plan, &job->patches, row, group);
-    w->next[0] = look_at(&patch);
-    if (job->has_indices) {
-        patch.view = &job->indices;
-        w->next[1] = look_at(&patch);
-    }
 }
 
 static void start_worker(const plan *p, const box_list *boxes, char *memory, worker *w) {
@@ -186,10 +191,15 @@ static void start_worker(const plan *p, const box_list *boxes, char *memory, wor
     carve_worker(p, &from, w);
     w->boxes = boxes;
     memset(w->slab.rows, 0, (size_t)w->slab.row_count * sizeof(slab_row));
-    if (p->family != WEIGHTED_SUM) {
+    if (w->batch != NULL) {
+        memset(&w->batch->pattern, 0, offsetof(sample_pattern, k));
+    }
+    if (!p->has_tables) {
         return;
     }
-    memset(w->zeros, 0, (size_t)p->pitch * sizeof(rk_real));
+    if (w->zeros != NULL) {
+        memset(w->zeros, 0, (size_t)p->pitch * sizeof(rk_real));
+    }
     for (int axis = p->job->rules.dims; axis < RK_AXES; axis++) {
         make_unit_table(&w->tables[axis]);
         w->transposed[axis] = w->tables[axis];

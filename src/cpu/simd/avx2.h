@@ -9,15 +9,51 @@
 #include "cpu/simd/portable.h"
 
 /* A masked store takes tens of cycles on AMD's cores. */
-#define vstore_bytes portable_store_bytes
+RK_INLINE void vstore_bytes(void *to, vreal value, size_t bytes) {
+    if (bytes > 16 && bytes % 4 == 0) {
+        vreal last =
+            _mm256_permutevar8x32_ps(value, (__m256i)(vlane_numbers() + (int)(bytes / 4 - 4)));
+        _mm_storeu_ps(to, _mm256_castps256_ps128(value));
+        _mm_storeu_ps((float *)((char *)to + bytes - 16), _mm256_castps256_ps128(last));
+    } else {
+        portable_store_bytes(to, value, bytes);
+    }
+}
+
+/* Up to 8 bytes, as two pieces that may overlap. */
+RK_INLINE int64_t load_word(const char *from, size_t bytes) {
+    uint32_t low = 0;
+    uint32_t high = 0;
+    size_t piece = 1;
+    if (bytes >= 4) {
+        memcpy(&low, from, piece = 4);
+        memcpy(&high, from + bytes - 4, 4);
+    } else if (bytes >= 2) {
+        memcpy(&low, from, piece = 2);
+        memcpy(&high, from + bytes - 2, 2);
+    } else {
+        memcpy(&low, from, 1);
+    }
+    return (int64_t)(low | (uint64_t)high << 8 * (bytes - piece));
+}
+
+/* Elements of under 4 bytes fill half a vector at most. */
+RK_INLINE __m128i load_words(const char *from, size_t bytes) {
+    return bytes <= 8 ? _mm_cvtsi64_si128(load_word(from, bytes))
+                      : _mm_insert_epi64(_mm_loadu_si64(from), load_word(from + 8, bytes - 8), 1);
+}
+
+static RK_NOINLINE __m128i load_some_words(const char *from, size_t bytes) {
+    return load_words(from, bytes);
+}
 
 RK_INLINE vreal vload_bytes(const void *from, size_t bytes) {
-    if (__builtin_constant_p(bytes) && (bytes == 16 || bytes == 8)) {
-        __m128i low = bytes == 16 ? _mm_loadu_si128(from) : _mm_loadu_si64(from);
-        return (vreal)_mm256_zextsi128_si256(low);
+    if (__builtin_constant_p(bytes) && bytes <= 16) {
+        return (vreal)_mm256_zextsi128_si256(bytes == 16 ? _mm_loadu_si128(from)
+                                                         : load_words(from, bytes));
     }
     if (bytes % 4 != 0) {
-        return portable_load_bytes(from, bytes);
+        return (vreal)_mm256_zextsi128_si256(load_some_words(from, bytes));
     }
     return _mm256_maskload_ps(from, (__m256i)(vlane_numbers() < (int)(bytes / 4)));
 }
@@ -31,6 +67,7 @@ RK_INLINE vreal vselect(vint mask, vreal set, vreal clear) {
 }
 
 RK_INLINE vreal vmax(vreal value, vreal best) { return _mm256_max_ps(value, best); }
+RK_INLINE vreal vmin(vreal value, vreal least) { return _mm256_min_ps(value, least); }
 RK_INLINE bool vany(vint mask) { return _mm256_movemask_ps((vreal)mask) != 0; }
 
 RK_INLINE void vtranspose(vreal rows[8]) {
@@ -63,13 +100,18 @@ RK_INLINE vreal vpick(const rk_real *from, vint index) {
     return vselect((vint)((vbits)index << 28), vpermute(from + 8, index), vpermute(from, index));
 }
 
-RK_INLINE vint vload_u16(const void *from) {
-    return (vint)_mm256_cvtepu16_epi32(_mm_loadu_si128(from));
+/* A broadcast is free in a load, and a shuffle within each half costs less than a widening. */
+RK_INLINE vreal vload_bf16(const void *from) {
+    __m256i twice = _mm256_broadcastsi128_si256(_mm_loadu_si128(from));
+    return (vreal)_mm256_shuffle_epi8(twice,
+                                      (__m256i)((vbits)vlane_numbers() * 0x02020000 + 0x01008080));
 }
 
 RK_INLINE vint vload_u8(const void *from) {
-    return (vint)_mm256_cvtepu8_epi32(_mm_loadu_si64(from));
+    __m256i copies = _mm256_broadcastq_epi64(_mm_loadu_si64(from));
+    return (vint)_mm256_shuffle_epi8(copies, (__m256i)((vbits)vlane_numbers() | 0x80808000));
 }
+
 RK_INLINE vint vload_i8(const void *from) {
     return (vint)_mm256_cvtepi8_epi32(_mm_loadu_si64(from));
 }

@@ -27,6 +27,7 @@ RK_INLINE void vstream(void *to, vreal value) { _mm512_stream_ps(to, value); }
 RK_INLINE void vfence(void) { _mm_sfence(); }
 RK_INLINE vreal vfma(vreal a, vreal b, vreal sum) { return _mm512_fmadd_ps(a, b, sum); }
 RK_INLINE vreal vmax(vreal value, vreal best) { return _mm512_max_ps(value, best); }
+RK_INLINE vreal vmin(vreal value, vreal least) { return _mm512_min_ps(value, least); }
 RK_INLINE bool vany(vint mask) { return _mm512_test_epi32_mask((__m512i)mask, (__m512i)mask) != 0; }
 
 /* Transposes the 4x4 floats in each quarter of four rows, and then the 4x4 quarters. */
@@ -66,8 +67,8 @@ RK_INLINE vreal vpick(const rk_real *from, vint index) {
     return _mm512_permutex2var_ps(vload(from), (__m512i)index, vload(from + 16));
 }
 
-RK_INLINE vint vload_u16(const void *from) {
-    return (vint)_mm512_cvtepu16_epi32(_mm256_loadu_si256(from));
+RK_INLINE vreal vload_bf16(const void *from) {
+    return (vreal)((vbits)_mm512_cvtepu16_epi32(_mm256_loadu_si256(from)) << 16);
 }
 
 RK_INLINE vint vload_u8(const void *from) {

@@ -27,6 +27,8 @@ RK_INLINE vreal vselect(vint mask, vreal set, vreal clear) {
 /* NEON's own maximum spreads NaN, and puts +0 above -0. */
 RK_INLINE vreal vmax(vreal value, vreal best) { return vselect(value > best, value, best); }
 
+RK_INLINE vreal vmin(vreal value, vreal least) { return vselect(value < least, value, least); }
+
 RK_INLINE bool vany(vint mask) {
     return vget_lane_u64(vreinterpret_u64_u16(vmovn_u32((uint32x4_t)mask)), 0) != 0;
 }
@@ -47,7 +49,7 @@ RK_INLINE uint8x8_t load_32_bits(const void *from) {
     return vreinterpret_u8_u32(vdup_n_u32(bits));
 }
 
-RK_INLINE vint vload_u16(const void *from) { return (vint)vmovl_u16(vld1_u16(from)); }
+RK_INLINE vreal vload_bf16(const void *from) { return (vreal)vshll_n_u16(vld1_u16(from), 16); }
 
 RK_INLINE vint vload_u8(const void *from) {
     return (vint)vmovl_u16(vget_low_u16(vmovl_u8(load_32_bits(from))));

@@ -18,6 +18,8 @@
 #define RK_UNROLL _Pragma("GCC unroll 16")
 #endif
 
+#define RK_NOINLINE __attribute__((noinline, unused))
+
 /* An integer as wide as rk_real. */
 #if defined(RK_FLOAT64)
 typedef int64_t rk_lane_int;
@@ -58,15 +60,33 @@ RK_INLINE void copy_few(void *to, const void *from, size_t bytes) {
     }
 }
 
-/* The first `bytes` of a vector, fewer than all; the rest is 0 and its memory is not touched. */
-RK_INLINE vreal portable_load_bytes(const void *from, size_t bytes) {
+/* Inlined at every load and store, these would be a third of the code. */
+static RK_NOINLINE vreal load_some_bytes(const void *from, size_t bytes) {
     vreal value = {0};
     copy_few(&value, from, bytes);
     return value;
 }
 
-RK_INLINE void portable_store_bytes(void *to, vreal value, size_t bytes) {
+static RK_NOINLINE void store_some_bytes(void *to, vreal value, size_t bytes) {
     copy_few(to, &value, bytes);
+}
+
+/* The first `bytes` of a vector, fewer than all; the rest is 0 and its memory is not touched. */
+RK_INLINE vreal portable_load_bytes(const void *from, size_t bytes) {
+    if (!__builtin_constant_p(bytes)) {
+        return load_some_bytes(from, bytes);
+    }
+    vreal value = {0};
+    memcpy(&value, from, bytes);
+    return value;
+}
+
+RK_INLINE void portable_store_bytes(void *to, vreal value, size_t bytes) {
+    if (__builtin_constant_p(bytes)) {
+        memcpy(to, &value, bytes);
+    } else {
+        store_some_bytes(to, value, bytes);
+    }
 }
 
 /* An aligned store that may bypass the cache; a fence makes such stores visible to other cores. */
@@ -75,13 +95,21 @@ RK_INLINE void portable_fence(void) {}
 
 RK_INLINE vreal portable_fma(vreal a, vreal b, vreal sum) { return a * b + sum; }
 
+RK_INLINE vint blend_bits(vint mask, vint set, vint clear) {
+    return (mask & set) | (~mask & clear);
+}
+
 RK_INLINE vreal portable_select(vint mask, vreal set, vreal clear) {
-    return (vreal)((mask & (vint)set) | (~mask & (vint)clear));
+    return (vreal)blend_bits(mask, (vint)set, (vint)clear);
 }
 
 /* `best` unless `value` is greater, so also if they are equal or either is NaN. */
 RK_INLINE vreal portable_max(vreal value, vreal best) {
     return portable_select((vint)(value > best), value, best);
+}
+
+RK_INLINE vreal portable_min(vreal value, vreal least) {
+    return portable_select((vint)(value < least), value, least);
 }
 
 RK_INLINE bool portable_any(vint mask) {
@@ -121,6 +149,10 @@ RK_INLINE vint portable_load_u16(const void *from) {
     return __builtin_convertvector(narrow, vint);
 }
 
+RK_INLINE vreal portable_load_bf16(const void *from) {
+    return (vreal)((vbits)portable_load_u16(from) << 16);
+}
+
 RK_INLINE vint portable_load_u8(const void *from) {
     portable_u8 narrow;
     memcpy(&narrow, from, sizeof narrow);
@@ -147,17 +179,13 @@ RK_INLINE vreal portable_pack_u8(vint value) {
     return packed;
 }
 
-RK_INLINE vint portable_select_int(vint mask, vint set, vint clear) {
-    return (vint)portable_select(mask, (vreal)set, (vreal)clear);
-}
-
 /* The exponent's bias is 112 less in a half than in a float. */
 RK_INLINE vreal portable_load_f16(const void *from) {
     vint half = portable_load_u16(from);
     vint magnitude = half & 0x7fff;
     vint rebias = (112 << 23) + ((magnitude >= 0x7c00) & (112 << 23));
     vreal subnormal = __builtin_convertvector(magnitude, vreal) * 0x1p-24f;
-    vint bits = portable_select_int(magnitude < 0x400, (vint)subnormal, (magnitude << 13) + rebias);
+    vint bits = blend_bits(magnitude < 0x400, (vint)subnormal, (magnitude << 13) + rebias);
     return (vreal)((vbits)bits | ((vbits)(half & 0x8000) << 16));
 }
 
@@ -166,9 +194,9 @@ RK_INLINE vreal portable_pack_f16(vreal value) {
     vint magnitude = (vint)value & 0x7fffffff;
     vint subnormal = (vint)((vreal)magnitude + 0.5f) & 0x7ff;
     vint normal = (magnitude - (112 << 23) + 0xfff + ((magnitude >> 13) & 1)) >> 13;
-    vint half = portable_select_int(magnitude < (113 << 23), subnormal, normal);
+    vint half = blend_bits(magnitude < (113 << 23), subnormal, normal);
     vint not_finite = 0x7c00 | ((magnitude > 0x7f800000) & 0x200);
-    half = portable_select_int(half > 0x7c00, not_finite, half);
+    half = blend_bits(half > 0x7c00, not_finite, half);
     return portable_pack_u16(half | (((vint)value >> 16) & 0x8000));
 }
 

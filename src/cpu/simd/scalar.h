@@ -17,12 +17,13 @@
 #define vfma portable_fma
 #define vselect portable_select
 #define vmax portable_max
+#define vmin portable_min
 #define vany portable_any
 #define vtranspose portable_transpose
 #define vgather portable_gather
 #define vpick portable_gather
 #define vpermute portable_gather
-#define vload_u16 portable_load_u16
+#define vload_bf16 portable_load_bf16
 #define vload_u8 portable_load_u8
 #define vload_i8 portable_load_i8
 #define vload_f16 portable_load_f16

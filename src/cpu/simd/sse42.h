@@ -25,6 +25,7 @@ RK_INLINE vreal vselect(vint mask, vreal set, vreal clear) {
 }
 
 RK_INLINE vreal vmax(vreal value, vreal best) { return _mm_max_ps(value, best); }
+RK_INLINE vreal vmin(vreal value, vreal least) { return _mm_min_ps(value, least); }
 RK_INLINE bool vany(vint mask) { return _mm_movemask_ps((vreal)mask) != 0; }
 RK_INLINE void vtranspose(vreal rows[4]) { _MM_TRANSPOSE4_PS(rows[0], rows[1], rows[2], rows[3]); }
 
@@ -34,9 +35,10 @@ RK_INLINE __m128i load_32_bits(const void *from) {
     return _mm_cvtsi32_si128(bits);
 }
 
-RK_INLINE vint vload_u16(const void *from) {
-    return (vint)_mm_cvtepu16_epi32(_mm_loadu_si64(from));
+RK_INLINE vreal vload_bf16(const void *from) {
+    return (vreal)_mm_unpacklo_epi16(_mm_setzero_si128(), _mm_loadu_si64(from));
 }
+
 RK_INLINE vint vload_u8(const void *from) { return (vint)_mm_cvtepu8_epi32(load_32_bits(from)); }
 RK_INLINE vint vload_i8(const void *from) { return (vint)_mm_cvtepi8_epi32(load_32_bits(from)); }
 

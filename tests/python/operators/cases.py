@@ -132,6 +132,7 @@ SHAPES = [
     Scene("one_pixel", size=(1, 1), draw=boxes.awkward),
     Scene("one_row", size=(1, 40), bins=(1, 7), ratio=1, channels=3),
     Scene("seven_by_seven", size=(25, 38), bins=(7, 7), channels=32, count=6),
+    Scene("seven_by_seven_odd", size=(25, 38), bins=(7, 7), channels=17, count=6),
     Scene("whole_map", size=(8, 15), bins=(14, 14), draw=boxes.whole, count=2, channels=1),
     Scene("ratio_per_axis", ratio=(1, 3)),
     Scene("high_ratio", bins=(2, 2), ratio=17, count=3, channels=3),
@@ -181,7 +182,7 @@ def _problems():
         if not variant.is_position_sensitive:
             yield from ((Problem(variant, scene), [NCHW, NHWC]) for scene in LARGE_OUTPUTS)
     unaligned = [layout for layout in VIEWS if layout.view == "unaligned"]
-    yield Problem(variant_of("roi_align"), DETECTOR), [NCHW, NHWC, LAYOUTS[3], *unaligned]
+    yield Problem(variant_of("roi_align"), DETECTOR), [*LAYOUTS, *unaligned]
     yield Problem(variant_of("multiscale_roi_align"), DETECTOR, "float16"), [NCHW, NHWC]
     yield Problem(variant_of("roi_pool"), replace(DETECTOR, count=100)), [NCHW, NHWC]
     yield Problem(variant_of("ps_roi_align"), replace(DETECTOR, channels=21, batch=1)), [NCHW, NHWC]

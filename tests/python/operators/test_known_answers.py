@@ -227,6 +227,37 @@ def test_pool_backward_skips_indices_that_are_off_the_map(on):
     assert total.sum() == 2
 
 
+@pytest.mark.parametrize("channels", [3, 43])
+def test_pool_backward_follows_indices_outside_their_bins(on, channels):
+    rng = np.random.default_rng(0)
+    indices = rng.integers(64, size=(1, channels, 4, 4), dtype=np.int32)
+    grad = rng.integers(1, 9, indices.shape).astype(np.float32)
+    total = on.roi_pool_backward(grad, box(0, 0, 7, 7), (1, channels, 8, 8), indices=indices)
+    expected = [
+        np.bincount(i.ravel(), g.ravel(), 64) for i, g in zip(indices[0], grad[0], strict=True)
+    ]
+    assert_array_equal(total.reshape(channels, 64), expected)
+
+
+@pytest.mark.parametrize("first", [0.0, -0.0])
+def test_the_first_of_two_zeros_is_the_maximum_of_a_wide_bin(on, first):
+    features = np.full((1, 3, 2, 40), -first, np.float32)
+    features[:, :, 0, :5] = -1
+    features[:, :, 0, 5] = first
+    patch = on.roi_pool(features, box(0, 0, 39, 1), 1)
+    assert_array_equal(np.signbit(patch), np.signbit(first))
+
+
+@pytest.mark.parametrize("ratio", [4, 40])
+@pytest.mark.parametrize(("left", "wins"), [(0, True), (-20, False)])
+def test_a_sample_off_the_map_ties_with_zeros_in_its_turn(on, ratio, left, wins):
+    """The box ends beyond the map, so only a sample before the first pixel can take the maximum."""
+    zeros, grad = 0 * ONES, np.ones((1, 1, 1, 1), np.float32)
+    boxes = box(left, 0, 60, 60)
+    total = on.roi_align_backward(grad, boxes, ONES.shape, 1, ratio, mode="max", input=zeros)
+    assert_allclose(total.sum(), wins, rtol=1e-6)
+
+
 def test_the_highest_sampling_ratio(on):
     """A pixel's weight adds up 1024 terms on each axis, and each addition may round."""
     average = on.roi_align(RAMP, box(1, 1, 3, 3), 1, 1, 1024, True)

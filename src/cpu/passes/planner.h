@@ -1,0 +1,264 @@
+/* Making a plan, from a job's shapes alone. Nothing that sets the order of additions may depend on
+ * the threads or on an address. */
+#ifndef RK_CPU_PASSES_PLANNER_H
+#define RK_CPU_PASSES_PLANNER_H
+
+#include "cpu/passes/plan.h"
+
+/* Whether each row is one run of elements, `pitch` to a pixel. */
+static bool has_pitch(const rk_view *view, int pitch) {
+    return view->block == 1 && (pitch == 1 || view->block_stride == 1) &&
+           (view->stride[RK_X] == pitch || view->size[RK_X] == 1);
+}
+
+/* The pitch of a narrow plan, or 0. */
+static int narrow_pitch(const plan *p) {
+    const rk_job *job = p->job;
+    int channels = job->patches.channels;
+    if (channels == 0 || channels >= rk_min(p->has_tables ? 8 : 5, RK_LANES)) {
+        return 0;
+    }
+    int pitch = rk_job_levels(job)->stride[RK_X] == channels ? channels : 1;
+    bool is_narrow = has_pitch(&job->patches, pitch);
+    for (int level = 0; level < job->levels; level++) {
+        is_narrow &= has_pitch(&rk_job_levels(job)[level], pitch);
+    }
+    return job->rules.position_sensitive ? 1 : is_narrow * pitch;
+}
+
+/* The widest group with which a slab of `bytes` holds the rows under most boxes. */
+static int slab_group(const plan *p, int bytes) {
+    const rk_view *map = rk_job_levels(p->job);
+    int64_t wanted = (int64_t)rk_min(map->size[RK_X], MOST_SLAB_COLUMNS) * p->set_size *
+                     rk_min(map->size[RK_Y], 56 + 44 * (p->job->levels == 1)) *
+                     rk_min(map->size[RK_Z], 16);
+    int group = volume_of(p->job->patches.size) <= 64 ? 128 : 64;
+    while (group > 16 && wanted * group * (int64_t)sizeof(rk_real) > bytes) {
+        group /= 2;
+    }
+    return group;
+}
+
+static int widest_group(const plan *p, int slab_bytes) {
+    const rk_job *job = p->job;
+    bool patches_are_wide = has_contiguous_channels(&job->patches);
+    if (job->pass == ROIKIT_BACKWARD) {
+        bool is_wide = patches_are_wide && has_contiguous_channels(job->map_grads) &&
+                       !job->rules.position_sensitive && p->maps_in_place == job->reads_maps;
+        return is_wide ? MOST_GROUP : (job->rules.position_sensitive ? 32 : 64);
+    }
+    if (p->maps_in_place) {
+        return patches_are_wide ? MOST_GROUP : 128;
+    }
+    return slab_group(p, slab_bytes);
+}
+
+static void plan_channels(plan *p, int slab_bytes) {
+    int channels = p->job->patches.channels;
+    if (p->is_narrow) {
+        p->group = channels;
+        p->groups = 1;
+        return;
+    }
+    /* Even groups that start on cache lines. */
+    int even = rk_max(pieces(channels, pieces(channels, widest_group(p, slab_bytes))), 1);
+    p->group = even < channels ? pieces(even, 16) * 16 : even;
+    p->groups = pieces(channels, p->group);
+    p->pitch = whole_vectors(p->group);
+}
+
+/* Up to `columns` pixels of up to `rows` rows, shared out between y and z. */
+static void fit_block(const int size[RK_AXES], int columns, int rows, int fit[RK_AXES]) {
+    rows = rk_clamp(rows, 1, MOST_ROWS);
+    fit[RK_X] = rk_clamp(size[RK_X], 1, columns);
+    fit[RK_Z] = size[RK_Z] > 1 ? rk_min(size[RK_Z], (int)sqrtf((float)rows)) : 1;
+    fit[RK_Y] = rk_clamp(size[RK_Y], 1, rows / fit[RK_Z]);
+    fit[RK_Z] = size[RK_Z] > 1 ? rk_min(size[RK_Z], rows / fit[RK_Y]) : 1;
+}
+
+/* A set is a row of bins, whose pixels a slab can hold for whole boxes. A region need not hold
+ * whole boxes, so there a set is all of a small patch. */
+static void plan_sets(plan *p) {
+    const rk_view *patches = &p->job->patches;
+    bool is_whole = p->job->pass == ROIKIT_BACKWARD && rk_view_pixels(patches) <= 64;
+    p->set[RK_X] = p->set[RK_Y] = p->set[RK_Z] = 1;
+    if (p->job->rules.position_sensitive && (is_whole || patches->size[RK_X] <= 16)) {
+        p->set[RK_X] = patches->size[RK_X];
+        p->set[RK_Y] = is_whole ? patches->size[RK_Y] : 1;
+    }
+    p->set_size = p->set[RK_X] * p->set[RK_Y];
+}
+
+static void plan_tiles(plan *p) {
+    const rk_view *patches = &p->job->patches;
+    const int *bins = p->job->rules.position_sensitive ? p->set : patches->size;
+    int most = TILE_BYTES / pixel_bytes(p);
+    p->bin_sets = p->job->rules.position_sensitive ? rk_view_pixels(patches) / p->set_size : 1;
+    p->tiles = 1;
+    int rows = MOST_ROWS;
+    for (int axis = 0; axis < RK_AXES; axis++) {
+        int side = rk_min(rk_min(most, MOST_TILE_SIDE), rows);
+        p->tile[axis] = rk_min(bins[axis], axis == RK_X && side > 16 ? side / 16 * 16 : side);
+        p->tiles *= pieces(bins[axis], p->tile[axis]);
+        most /= p->tile[axis];
+        rows /= axis == RK_X ? 1 : p->tile[axis];
+    }
+}
+
+static void plan_window(const plan *p, const rk_view *map, int slab_bytes, int window[RK_AXES]) {
+    int columns = p->is_narrow ? MOST_NARROW_COLUMNS : SLOT_BYTES / pixel_bytes(p);
+    if (!p->maps_in_place) {
+        columns = rk_max(rk_min(columns, MOST_SLAB_COLUMNS) / p->set_size / SLAB_RUN, 4) * SLAB_RUN;
+        int row_bytes = rk_clamp(map->size[RK_X], 1, columns) * map_pixel_bytes(p);
+        fit_block(map->size, columns, slab_bytes / row_bytes, window);
+    } else if (p->has_tables) {
+        fit_block(map->size, rk_min(columns, MOST_NARROW_COLUMNS), MOST_ROWS, window);
+    } else {
+        memcpy(window, map->size, sizeof map->size);
+    }
+}
+
+static int count_banks(const plan *p, int level, int slab_bytes) {
+    const int *window = p->window[level];
+    int wanted = pieces(p->job->maps[level].size[RK_X], window[RK_X]);
+    if (p->maps_in_place || wanted == 1) {
+        return !p->maps_in_place;
+    }
+    int most = rk_min(slab_bytes / ((int)volume_of(window) * map_pixel_bytes(p)),
+                      MOST_ROWS / (window[RK_Y] * window[RK_Z]));
+    return rk_clamp(most, 1, wanted);
+}
+
+/* A region's height has no bearing on the sums, so it may shrink to give each thread work. */
+static void plan_region(const plan *p, const rk_view *map, int slab_bytes, int threads,
+                        int region[RK_AXES]) {
+    bool is_wide = p->pitch > 64;
+    int columns = p->is_narrow ? MOST_NARROW_COLUMNS : rk_max(MOST_SLAB_COLUMNS / p->set_size, 64);
+    if (p->job->has_indices) {
+        columns = slab_bytes / pixel_bytes(p);
+    } else if (is_wide) {
+        columns =
+            pieces(rk_max(map->size[RK_X], 1), pieces(map->size[RK_X], p->pitch > 256 ? 32 : 64));
+    }
+    int row_bytes = rk_clamp(map->size[RK_X], 1, columns) * map_pixel_bytes(p);
+    /* A range of indices is whole rows, or a part of one. */
+    bool is_one_row = p->job->has_indices && map->size[RK_X] > columns;
+    fit_block(map->size, columns, is_one_row ? 1 : slab_bytes / row_bytes, region);
+    int64_t others = (int64_t)rk_max(map->count, 1) * p->groups * p->bin_sets *
+                     pieces(map->size[RK_X], region[RK_X]);
+    int major = map->size[RK_Z] > 1 ? RK_Z : RK_Y;
+    int size = rk_max(map->size[major], 1);
+    /* A scatter by index reads all of a box's gradient for each band that it touches. */
+    int tasks = threads == 1 || p->job->has_indices ? threads : (is_wide ? 3 : 2) * threads;
+    int wanted = (int)((tasks + others - 1) / others);
+    int bands = rk_max(pieces(size, region[major]), rk_min(wanted, size / 4));
+    region[major] = pieces(size, bands);
+}
+
+static void plan_kernels(plan *p) {
+    const rk_rules *rules = &p->job->rules;
+    p->has_tables = rules->reduce == RK_AVG && !rules->rotated && !rules->position_sensitive;
+    p->direct = rules->sampling == RK_RANGE ? WINDOWS : SAMPLE_LISTS;
+    if (rules->sampling == RK_INTEGRAL || p->job->pass == ROIKIT_BOX_BACKWARD) {
+        p->direct = NO_DIRECT;
+    }
+}
+
+static bool has_near_pixels(const rk_view *map) {
+    double elements = 0;
+    for (int axis = 0; axis < RK_AXES; axis++) {
+        elements += fabs((double)map->stride[axis]) * map->size[axis];
+    }
+    return elements * rk_dtype_size(map->dtype) < INT32_MAX;
+}
+
+static bool is_worth_streaming(const rk_job *job) {
+    const rk_view *views = job->pass == ROIKIT_BACKWARD ? job->map_grads : &job->patches;
+    int64_t bytes = 0;
+    for (int i = 0; i < (job->pass == ROIKIT_BACKWARD ? job->levels : 1); i++) {
+        int size = rk_dtype_size(views[i].dtype) + (job->has_indices && rk_writes_patches(job)) * 4;
+        bytes += rk_view_pixels(&views[i]) * views[i].count * views[i].channels * size;
+    }
+    return bytes >= RK_STREAMED_BYTES;
+}
+
+static void plan_notes(plan *p) {
+    const rk_job *job = p->job;
+    bool is_simple = p->has_tables && job->rules.dims < 3 && job->fill == 0 && p->tiles == 1;
+    bool is_wide = pixel_bytes(p) >= WIDE_PIXEL_BYTES;
+    bool is_forward = job->pass == ROIKIT_FORWARD;
+    p->keeps_notes = is_simple && p->groups > 2 && !is_wide &&
+                     volume_of(p->tile) * pixel_bytes(p) <= 64 << 10 &&
+                     (job->pass == ROIKIT_BACKWARD || (is_forward && !p->maps_in_place));
+    p->sweeps = is_simple && is_forward && is_wide && p->maps_in_place && p->groups == 1 &&
+                job->rules.dims == 2 && job->patches.count >= 32 &&
+                job->patches.stored_channels == job->patches.channels;
+    p->keeps_rows = p->has_tables && job->rules.dims == 2 && !is_wide &&
+                    (p->is_narrow || job->pass == ROIKIT_BACKWARD);
+    p->note_bytes = p->keeps_notes || p->sweeps ? NOTE_BYTES : 0;
+}
+
+/* Maps that stay in L2 need no order, unless the slab would have to switch between them. A backward
+ * pass has an order of its own. */
+static void plan_order(plan *p) {
+    const rk_job *job = p->job;
+    const rk_view *map = job->maps;
+    double bytes = (double)rk_view_pixels(map) * map->count * map_pixel_bytes(p) * job->levels;
+    bool is_one_map = job->levels == 1 && map->count == 1;
+    bool needs_order = p->sweeps || bytes > 256 << 10 || !(p->maps_in_place || is_one_map);
+    bool is_wide = p->maps_in_place && pixel_bytes(p) >= WIDE_PIXEL_BYTES;
+    p->strip = job->pass != ROIKIT_BACKWARD && needs_order ? (is_wide ? 24 : MOST_SLAB_COLUMNS) : 0;
+}
+
+/* Setting up tables takes about as long as 50 samples of a few vectors, or 70 backward. */
+static void plan_light_boxes(plan *p) {
+    const rk_job *job = p->job;
+    bool is_backward = job->pass == ROIKIT_BACKWARD;
+    p->light_samples = (is_backward ? 2100 : 1500) / (24 + pieces(p->group, RK_LANES));
+    double samples = (double)volume_of(p->tile);
+    for (int axis = 0; job->rules.sampling != RK_POINT && axis < job->rules.dims; axis++) {
+        samples *= job->rules.ratio[axis];
+    }
+    p->is_always_light = p->direct == SAMPLE_LISTS && samples > 0 && samples <= p->light_samples;
+}
+
+static void make_plan(const rk_job *job, int threads, plan *p) {
+    p->job = job;
+    plan_kernels(p);
+    bool dequantizes = job->patches.dtype == RK_REAL_DTYPE;
+    p->quant = (quantization){job->zero_point, dequantizes ? (rk_real)job->quant_scale : 1};
+    p->pitch = narrow_pitch(p);
+    p->is_narrow = p->pitch > 0;
+    p->planes = p->is_narrow ? job->patches.channels / p->pitch : 1;
+    p->maps_in_place = job->reads_maps;
+    p->has_near_pixels = true;
+    for (int level = 0; job->reads_maps && level < job->levels; level++) {
+        p->maps_in_place &= p->is_narrow || (!job->rules.position_sensitive &&
+                                             has_contiguous_channels(&job->maps[level]));
+        p->has_near_pixels &= has_near_pixels(&job->maps[level]);
+    }
+    p->streams = is_worth_streaming(job);
+    bool is_backward = job->pass == ROIKIT_BACKWARD;
+    bool has_two_slabs = is_backward && job->reads_maps && !p->maps_in_place;
+    int slab_bytes = p->is_narrow ? NARROW_SLAB_BYTES : SLAB_BYTES / (1 + has_two_slabs);
+    plan_sets(p);
+    plan_channels(p, slab_bytes);
+    plan_tiles(p);
+    plan_notes(p);
+    plan_order(p);
+    plan_light_boxes(p);
+    for (int level = 0; level < job->levels; level++) {
+        p->banks[level] = 0;
+        memset(p->window[level], 0, sizeof p->window[level]);
+        memset(p->region[level], 0, sizeof p->region[level]);
+        if (job->reads_maps) {
+            plan_window(p, &job->maps[level], slab_bytes, p->window[level]);
+            p->banks[level] = count_banks(p, level, slab_bytes);
+        }
+        if (is_backward) {
+            plan_region(p, &job->map_grads[level], slab_bytes, threads, p->region[level]);
+        }
+    }
+}
+
+#endif
