@@ -29,7 +29,7 @@ RK_INLINE char *bin_at(const bin_grid *bins, int x, int y) {
     return bins->data + x * bins->x_step + y * bins->y_step;
 }
 
-enum { GATHERED_LANES = RK_LANES < 4 ? RK_LANES : 4 };
+enum { GATHERED_LANES = 16 / sizeof(rk_real) };
 
 /* Whole vectors, or a part of one, or a few channels that lie apart. A kernel gets all but `first`,
  * `lanes` and the addresses as constants. */
