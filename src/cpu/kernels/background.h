@@ -77,8 +77,10 @@ RK_INLINE void start_errand(errand *now, strided_range range, const char *staged
     start_piece(now);
 }
 
-RK_INLINE void run_errand(errand *now, int most) {
-    int lines = rk_min(most, now->lines);
+/* Up to the end of a piece; gives the lines that it did. */
+RK_INLINE int run_errand(errand *now, int most) {
+    const int done = rk_min(most, now->lines);
+    int lines = done;
     char *line = now->line;
     const char *staged = now->from;
     now->lines -= lines;
@@ -98,6 +100,7 @@ RK_INLINE void run_errand(errand *now, int most) {
     if (now->lines == 0) {
         start_piece(now);
     }
+    return done;
 }
 
 RK_INLINE void finish_errand(errand *now) {
@@ -128,8 +131,8 @@ RK_INLINE void step_background(background *work) {
         return;
     }
     for (errand *now = work->errands; now < work->errands + 2; now++) {
-        if (now->lines > 0) {
-            run_errand(now, now->pace);
+        for (int left = now->pace; left > 0 && now->lines > 0;) {
+            left -= run_errand(now, left);
         }
     }
 }

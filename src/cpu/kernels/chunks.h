@@ -23,6 +23,7 @@ typedef struct {
     int columns, rows;
     ptrdiff_t x_step, y_step, channel_step; /* bytes */
     bool streams;
+    bool converts; /* it has the maps' type, not rk_real */
 } bin_grid;
 
 RK_INLINE char *bin_at(const bin_grid *bins, int x, int y) {
@@ -153,7 +154,12 @@ RK_INLINE vreal load_chunk(chunk part, ptrdiff_t offset, ptrdiff_t v) {
 
 RK_INLINE void store_chunk(chunk part, const vreal *value, const bin_grid *to, char *bin) {
     rk_real *reals = (rk_real *)bin + part.first;
-    if (part.vectors == 1 && to->channel_step != sizeof(rk_real)) {
+    if (part.dtype != RK_REAL_DTYPE && to->converts) {
+        RK_UNROLL for (ptrdiff_t v = 0; v < part.vectors; v++) {
+            store_lanes(part.dtype, bin + (part.first + v * RK_LANES) * rk_dtype_size(part.dtype),
+                        value[v], part.lanes, part.quant);
+        }
+    } else if (part.vectors == 1 && to->channel_step != sizeof(rk_real)) {
         rk_real lanes[RK_LANES];
         vstore(lanes, value[0]);
         for (int i = 0; i < part.lanes; i++) {

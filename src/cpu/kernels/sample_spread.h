@@ -8,42 +8,47 @@
 /* A winner is MOST_TAPS times its sample's number in the bin, plus its tap's under RK_TAP_MAX. */
 enum { NO_WINNER = -1 };
 
-RK_INLINE void contend(int vectors, const vreal *value, vint number, vreal *best, vreal *winner) {
+RK_INLINE void contend(bool is_quick, int vectors, const vreal *value, vint number, vreal *best,
+                       vreal *winner) {
     RK_UNROLL for (int v = 0; v < vectors; v++) {
-        vint wins = beats(value[v], best[v]);
-        best[v] = vselect(wins, value[v], best[v]);
+        vint wins = is_quick ? (vint)(value[v] > best[v]) : beats(value[v], best[v]);
+        best[v] = is_quick ? vmax(value[v], best[v]) : vselect(wins, value[v], best[v]);
         winner[v] = vselect(wins, (vreal)number, winner[v]);
     }
 }
 
+/* Takes the quick way if given a check. */
 RK_INLINE void find_in_chunk(chunk part, int taps, const sample_list *list, rk_span samples,
-                             const bin_grid grids[2], int x, int y) {
+                             const bin_grid grids[2], int x, int y, vreal *check) {
     bool has_zero = list->reduce == RK_MAX_AND_ZERO;
     vreal best[4];
     vreal winner[4];
     vreal value[4];
     RK_UNROLL for (int v = 0; v < part.vectors; v++) {
-        best[v] = vsplat(has_zero ? 0 : NAN);
+        best[v] = vsplat(has_zero ? 0 : (check != NULL ? -INFINITY : NAN));
         winner[v] = (vreal)vsplat_int(has_zero ? NO_WINNER : 0);
     }
     vint number = {0};
     for (ptrdiff_t s = samples.first; s < samples.end; s++, number += MOST_TAPS) {
         for (int tap = 0; list->reduce == RK_TAP_MAX && tap < taps; tap++) {
             sample_value(part, list, tap, 1, s, value);
-            contend(part.vectors, value, number + tap, best, winner);
+            contend(check != NULL, part.vectors, value, number + tap, best, winner);
         }
         if (list->reduce != RK_TAP_MAX) {
             sample_value(part, list, 0, taps, s, value);
-            contend(part.vectors, value, number, best, winner);
+            contend(check != NULL, part.vectors, value, number, best, winner);
         }
+    }
+    if (check != NULL) {
+        add_to_check(part.vectors, best, check);
     }
     store_chunk(part, best, &grids[0], bin_at(&grids[0], x, y));
     store_chunk(part, winner, &grids[1], bin_at(&grids[1], x, y));
 }
 
 RK_INLINE void find_in_bins(int taps, int widest, roikit_dtype dtype, const channels *given,
-                            const sample_list *list, const bin_grid *best,
-                            const bin_grid *winners) {
+                            const sample_list *list, const bin_grid *best, const bin_grid *winners,
+                            vreal *check) {
     const channels from = *given;
     const bin_grid grids[2] = {*best, *winners};
     rk_span samples = {0, 0};
@@ -51,33 +56,34 @@ RK_INLINE void find_in_bins(int taps, int widest, roikit_dtype dtype, const chan
         for (int x = 0; x < grids->columns; x++) {
             bin_channels own = channels_of_bin(dtype, &from, x);
             samples = rk_span_of(samples.end, samples.end + list->per_bin);
-            RK_FOR_CHUNKS(widest, own, find_in_chunk, taps, list, samples, grids, x, y);
+            RK_FOR_CHUNKS(widest, own, find_in_chunk, taps, list, samples, grids, x, y, check);
         }
     }
 }
 
-RK_INLINE void find_winners_as(roikit_dtype dtype, const channels *from, const sample_list *list,
-                               const bin_grid *best, const bin_grid *winners) {
-    if (dtype > ROIKIT_FLOAT64) {
-        __builtin_unreachable();
+/* 8-bit maps have no gradient, and need winners only if their values overflow. */
+RK_INLINE bool find_winners_quickly(roikit_dtype dtype, const channels *from,
+                                    const sample_list *list, const bin_grid *best,
+                                    const bin_grid *winners) {
+    vreal check = vsplat(0);
+    if (dtype > ROIKIT_FLOAT64 || list->taps != 4) {
+        return false;
     }
     if (is_single(dtype, from)) {
-        find_in_bins(4, SINGLY, dtype, from, list, best, winners);
+        find_in_bins(4, SINGLY, dtype, from, list, best, winners, &check);
     } else if (is_gathered(from)) {
-        find_in_bins(4, GATHERING, dtype, from, list, best, winners);
+        find_in_bins(4, GATHERING, dtype, from, list, best, winners, &check);
     } else {
-        find_in_bins(4, 4, dtype, from, list, best, winners);
+        find_in_bins(4, 4, dtype, from, list, best, winners, &check);
     }
+    return passes_check(check);
 }
 
 /* Each bin's maximum by the full rules, and the first sample or tap that has it. */
 static RK_NOINLINE void find_winners(const channels *from, const sample_list *list,
                                      const bin_grid *best, const bin_grid *winners) {
-    /* 8-bit maps have no gradient, and come here only if their values overflow. */
-    if (list->taps == 4 && from->at.dtype <= ROIKIT_FLOAT64) {
-        RK_FOR_DTYPE(from->at.dtype, find_winners_as, from, list, best, winners);
-    } else {
-        find_in_bins(list->taps, 1, from->at.dtype, from, list, best, winners);
+    if (!RK_FOR_DTYPE(from->at.dtype, find_winners_quickly, from, list, best, winners)) {
+        find_in_bins(list->taps, 1, from->at.dtype, from, list, best, winners, NULL);
     }
 }
 
@@ -97,41 +103,39 @@ RK_INLINE void spread_taps(const sample_list *list, ptrdiff_t s, rk_span taps, r
 }
 
 /* Adds a bin's gradient to every sample, or to those in `winners`. Its sums are whole vectors. */
-RK_INLINE void spread_vectors(int vectors, int lanes, int first, int taps, const sample_list *list,
-                              rk_span samples, const char *grad, const char *winners, char *sums) {
+RK_INLINE void spread_vectors(int vectors, int lanes, int first, int taps, bool by_tap,
+                              const sample_list *list, rk_span samples, const char *grad,
+                              const char *winners, char *sums) {
     vreal whole[4];
     vreal winner[4];
     load_vectors(vectors, lanes, grad, first, whole);
-    load_vectors(winners != NULL ? vectors : 0, lanes, winners, first, winner);
+    load_vectors(vectors, lanes, winners != NULL ? winners : grad, first, winner);
     sums += first * sizeof(rk_real);
     vint number = {0};
     for (ptrdiff_t s = samples.first; s < samples.end; s++, number += MOST_TAPS) {
-        vreal share[4];
-        RK_UNROLL for (int v = 0; v < vectors; v++) {
-            share[v] =
-                winners != NULL ? masked((vint)((vint)winner[v] == number), whole[v]) : whole[v];
-        }
         _Pragma("GCC unroll 4") for (int tap = 0; tap < taps; tap++) {
             if (__builtin_expect(list->offset[tap][s] < 0, 0)) {
                 continue;
             }
             rk_real *pixel = (rk_real *)(sums + list->offset[tap][s]);
             vreal weight = vsplat(list->weight[tap][s]);
+            vint own = number + (by_tap ? tap : 0);
             RK_UNROLL for (ptrdiff_t v = 0; v < vectors; v++) {
-                vstore(pixel + v * RK_LANES, vfma(weight, share[v], vload(pixel + v * RK_LANES)));
+                vreal share =
+                    winners != NULL ? masked((vint)((vint)winner[v] == own), whole[v]) : whole[v];
+                vstore(pixel + v * RK_LANES, vfma(weight, share, vload(pixel + v * RK_LANES)));
             }
         }
     }
 }
 
-RK_INLINE void spread_bins(int taps, const sample_list *list, const bin_grid *given,
+RK_INLINE void spread_bins(int taps, bool by_tap, const sample_list *list, const bin_grid *given,
                            const bin_grid *winners, const gradient_sums *to, background *next) {
     const bin_grid grad = *given;
     const gradient_sums sums = *to;
     /* One channel at a time finds its winner at once, where a vector has to try them all. */
     bool is_by_channel = sums.is_tight || sums.count == 1 ||
-                         (winners != NULL && (list->reduce == RK_TAP_MAX ||
-                                              list->per_bin > rk_min(sums.count, RK_LANES)));
+                         (winners != NULL && list->per_bin > 2 * rk_min(sums.count, RK_LANES));
     rk_span samples = {0, 0};
     for (int y = 0; y < grad.rows; y++) {
         for (int x = 0; x < grad.columns; x++) {
@@ -141,7 +145,8 @@ RK_INLINE void spread_bins(int taps, const sample_list *list, const bin_grid *gi
             samples = rk_span_of(samples.end, samples.end + list->per_bin);
             step_background(next);
             if (!is_by_channel) {
-                RK_FOR_VECTORS(sums.count, spread_vectors, taps, list, samples, bin, won, first);
+                RK_FOR_VECTORS(sums.count, spread_vectors, taps, by_tap, list, samples, bin, won,
+                               first);
                 continue;
             }
             for (int c = 0; c < sums.count; c++, first += sums.channel_step) {
@@ -164,9 +169,11 @@ static RK_NOINLINE void spread_samples(const sample_list *list, const bin_grid *
                                        const bin_grid *winners, const gradient_sums *to,
                                        background *next) {
     if (winners == NULL) {
-        RK_FOR_TAPS(list->taps, spread_bins, list, grad, NULL, to, next);
+        RK_FOR_TAPS(list->taps, spread_bins, false, list, grad, NULL, to, next);
+    } else if (list->reduce == RK_TAP_MAX) {
+        spread_bins(4, true, list, grad, winners, to, next);
     } else {
-        RK_FOR_TAPS(list->taps, spread_bins, list, grad, winners, to, next);
+        RK_FOR_TAPS(list->taps, spread_bins, false, list, grad, winners, to, next);
     }
 }
 

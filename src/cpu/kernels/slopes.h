@@ -3,7 +3,7 @@
 #ifndef RK_CPU_KERNELS_SLOPES_H
 #define RK_CPU_KERNELS_SLOPES_H
 
-#include "cpu/kernels/pixels.h"
+#include "cpu/kernels/weighted_sum.h"
 
 /* A tap's weight, and its derivatives by the two ends of the box. */
 enum { WEIGHT, BY_START, BY_END, FACTORS };
@@ -14,8 +14,9 @@ typedef struct {
     const ptrdiff_t *pixel_offset, *bin_offset;
     const rk_real *factor[FACTORS];
     roikit_dtype dtype;
-    int length, planes;
-    ptrdiff_t pixel_plane_step, bin_plane_step;
+    int length;
+    /* Narrow pixels take these instead, which differ only in their weights. */
+    row_recipe narrow[FACTORS];
 } slope_row;
 
 /* In lanes that have yet to be added up. */
@@ -38,61 +39,68 @@ RK_INLINE vreal dot_lanes(roikit_dtype dtype, int length, const char *pixel, con
     return (sum[0] + sum[1]) + (sum[2] + sum[3]);
 }
 
-typedef enum { WIDE, ONE_PART, PLANAR, THREE_PLANES } dot_form;
-
-RK_INLINE vreal dot_tap(dot_form form, roikit_dtype dtype, const slope_row *row, const char *pixel,
-                        const char *grad) {
-    const quantization none = {0};
-    if (form == WIDE) {
-        return dot_lanes(dtype, row->length, pixel, (const rk_real *)grad);
-    }
-    int lanes = form == ONE_PART ? rk_min(row->length, RK_LANES - 1) : 1;
-    int planes = form == THREE_PLANES ? 3 : (form == PLANAR ? row->planes : 1);
-    vreal sum = load_lanes(dtype, pixel, lanes, none) * load_reals((const rk_real *)grad, lanes);
-    _Pragma("GCC unroll 2") for (int i = 1; i < planes; i++) {
-        sum = vfma(load_lanes(dtype, pixel + i * row->pixel_plane_step, 1, none),
-                   load_reals((const rk_real *)(grad + i * row->bin_plane_step), 1), sum);
-    }
-    return sum;
-}
-
-RK_INLINE void dot_row_of(dot_form form, roikit_dtype dtype, const slope_row *given,
-                          const char *pixels, const char *grads, rk_real total[FACTORS]) {
-    const slope_row row = *given;
-    vreal sum[FACTORS] = {{0}, {0}, {0}};
-    for (int tap = 0; tap < row.count; tap++) {
-        vreal product =
-            dot_tap(form, dtype, &row, pixels + row.pixel_offset[tap], grads + row.bin_offset[tap]);
-        RK_UNROLL for (int i = 0; i < FACTORS; i++) {
-            sum[i] = vfma(vsplat(row.factor[i][tap]), product, sum[i]);
-        }
-    }
+RK_INLINE void add_up_lanes(const vreal sum[FACTORS], rk_real total[FACTORS]) {
     RK_UNROLL for (int i = 0; i < FACTORS; i++) {
-        total[i] = 0;
         RK_UNROLL for (int lane = 0; lane < RK_LANES; lane++) { total[i] += sum[i][lane]; }
     }
 }
 
-RK_INLINE void dot_row_as(roikit_dtype dtype, const slope_row *row, const char *pixels,
+RK_INLINE void dot_row_as(roikit_dtype dtype, int length, const slope_row *row, const char *pixels,
                           const char *grads, rk_real total[FACTORS]) {
     if (dtype > ROIKIT_FLOAT64) {
         __builtin_unreachable(); /* 8-bit maps have no gradient */
     }
-    if (row->length >= RK_LANES) {
-        dot_row_of(WIDE, dtype, row, pixels, grads, total);
-    } else if (row->length > 1) {
-        dot_row_of(ONE_PART, dtype, row, pixels, grads, total);
-    } else if (row->planes == 3) {
-        dot_row_of(THREE_PLANES, dtype, row, pixels, grads, total);
+    vreal sum[FACTORS] = {{0}, {0}, {0}};
+    for (int tap = 0; tap < row->count; tap++) {
+        vreal product = dot_lanes(dtype, length, pixels + row->pixel_offset[tap],
+                                  (const rk_real *)(grads + row->bin_offset[tap]));
+        RK_UNROLL for (int i = 0; i < FACTORS; i++) {
+            sum[i] = vfma(vsplat(row->factor[i][tap]), product, sum[i]);
+        }
+    }
+    add_up_lanes(sum, total);
+}
+
+/* One row of pixels against one row of the gradient: adds the products by each factor. */
+static RK_NOINLINE void dot_row(const slope_row *row, const char *pixels, const char *grads,
+                                rk_real total[FACTORS]) {
+    if (row->dtype == RK_REAL_DTYPE && row->length < RK_LANES) {
+        dot_row_as(RK_REAL_DTYPE, row->length, row, pixels, grads, total);
     } else {
-        dot_row_of(PLANAR, dtype, row, pixels, grads, total);
+        RK_FOR_DTYPE(row->dtype, dot_row_as, row->length, row, pixels, grads, total);
     }
 }
 
-/* One row of pixels against one row of the gradient: the sum of the products by each factor. */
-static RK_NOINLINE void dot_row(const slope_row *row, const char *pixels, const char *grads,
-                                rk_real total[FACTORS]) {
-    RK_FOR_DTYPE(row->dtype, dot_row_as, row, pixels, grads, total);
+RK_INLINE void dot_slots_from(lane_access access, const row_recipe recipes[FACTORS],
+                              const rk_real *grad, rk_real total[FACTORS]) {
+    const lane_group *group = recipes->groups;
+    vreal sum[FACTORS] = {{0}, {0}, {0}};
+    ptrdiff_t tap = 0;
+    for (int left = recipes->results * recipes->length; left > 0;
+         left -= RK_LANES, grad += RK_LANES, group++) {
+        vreal bins = load_reals(grad, rk_min(left, RK_LANES));
+        for (ptrdiff_t end = tap + group->taps; tap < end; tap++) {
+            const lane_taps *taps = &recipes->lanes[tap];
+            vreal product =
+                pick_taps(access, recipes->slots + group->base, taps) * masked(taps->is_tap, bins);
+            RK_UNROLL for (int i = 0; i < FACTORS; i++) {
+                sum[i] = vfma(recipes[i].lanes[tap].weight, product, sum[i]);
+            }
+        }
+    }
+    add_up_lanes(sum, total);
+}
+
+/* The same for one plane of narrow pixels, which are in the slots. */
+static RK_NOINLINE void dot_slots(const slope_row *row, const rk_real *grad,
+                                  rk_real total[FACTORS]) {
+    if (RK_PICK_WINDOW > 0 && row->narrow->access == FROM_VECTOR) {
+        dot_slots_from(FROM_VECTOR, row->narrow, grad, total);
+    } else if (RK_PICK_WINDOW > 0 && row->narrow->access == FROM_WINDOW) {
+        dot_slots_from(FROM_WINDOW, row->narrow, grad, total);
+    } else {
+        dot_slots_from(FROM_ANYWHERE, row->narrow, grad, total);
+    }
 }
 
 #endif

@@ -104,6 +104,14 @@ static RK_NOINLINE void blend_rows(const row_recipe *recipe, const char *from, c
     RK_FOR_DTYPE(recipe->dtype, blend_rows_as, recipe, from, rows, first, end);
 }
 
+RK_INLINE void fill_slots(const row_recipe *recipe, const char *from, const terms *rows) {
+    if (recipe->run_length > 0) {
+        blend_run(recipe, from, rows);
+    } else {
+        blend_rows(recipe, from, rows, 0, recipe->columns);
+    }
+}
+
 RK_INLINE void blend_columns_of(int few, write_mode mode, int length, const row_recipe *recipe,
                                 const char *slots, char *to, ptrdiff_t first, ptrdiff_t end) {
     const terms all = {recipe->offset, recipe->weight, 0, 0};
@@ -140,8 +148,7 @@ static RK_NOINLINE void blend_columns(const row_recipe *recipe, const char *slot
     RK_FOR_MODE(recipe->mode, blend_columns_as, recipe, slots, to, first, end);
 }
 
-RK_INLINE vreal add_lane_taps(lane_access access, const rk_real *from, const lane_taps *taps,
-                              vreal sum) {
+RK_INLINE vreal pick_taps(lane_access access, const rk_real *from, const lane_taps *taps) {
     vreal picked;
     if (access == FROM_VECTOR) { // NOLINT(bugprone-branch-clone): alike only in plain C
         picked = vpermute(from, taps->index);
@@ -151,7 +158,12 @@ RK_INLINE vreal add_lane_taps(lane_access access, const rk_real *from, const lan
         picked = vgather(from, taps->index);
     }
     /* A lane without a tap has to add 0 even if it picked a NaN. */
-    return vfma(taps->weight, (vreal)((vint)picked & taps->is_tap), sum);
+    return masked(taps->is_tap, picked);
+}
+
+RK_INLINE vreal add_lane_taps(lane_access access, const rk_real *from, const lane_taps *taps,
+                              vreal sum) {
+    return vfma(taps->weight, pick_taps(access, from, taps), sum);
 }
 
 RK_INLINE const lane_taps *blend_lane_group(int few, lane_access access, write_mode mode,
@@ -285,11 +297,7 @@ RK_INLINE void sum_row(const row_recipe *recipe, const char *from, terms *rows, 
         }
         return;
     }
-    if (recipe->run_length > 0) {
-        blend_run(recipe, from, rows);
-    } else {
-        blend_rows(recipe, from, rows, 0, recipe->columns);
-    }
+    fill_slots(recipe, from, rows);
     if (recipe->groups != NULL) {
         blend_lanes(recipe, to);
     } else {

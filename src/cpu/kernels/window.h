@@ -174,7 +174,7 @@ static RK_NOINLINE void mean_of_windows(const channels *from, const window_row *
 static RK_NOINLINE bool quick_maxima(const channels *from, const window_row *row,
                                      background *next) {
     if (from->at.dtype == RK_REAL_DTYPE && from->offset == NULL &&
-        from->count % (8 * RK_LANES) < RK_LANES * 2) {
+        from->count % (8 * RK_LANES) < 2 * RK_LANES) {
         return reduce_row(QUICK_MAX, 8, RK_REAL_DTYPE, from, row, next);
     }
     return RK_FOR_DTYPE(from->at.dtype, reduce_row_as, QUICK_MAX, 4, from, row, next);
@@ -190,8 +190,58 @@ static RK_NOINLINE void careful_maxima(const channels *from, const window_row *r
     reduce_row(CAREFUL_INDEX, 1, from->at.dtype, from, row, next);
 }
 
+/* Flipping the top bit puts int8 in the order of uint8. */
+RK_INLINE void max_bytes(int vectors, const char *from, row_walk walk, rk_span x, uint8_t flip,
+                         uint8_t empty, char *to) {
+    uint8_t best[4][RK_VECTOR_BYTES];
+    int rows = rk_is_empty(x) ? 0 : walk.rows;
+    RK_UNROLL for (int v = 0; v < vectors; v++) {
+        vstore(best[v], (vreal)((vbytes){0} + (uint8_t)(rows > 0 ? 0 : empty ^ flip)));
+    }
+    ptrdiff_t left = walk.top + x.first * walk.x_step;
+    for (int y = 0; y < rows; left += step_down(walk, y++)) {
+        for (ptrdiff_t i = 0; i < length_of(x); i++) {
+            const uint8_t *pixel = (const uint8_t *)from + left + i * walk.x_step;
+            RK_UNROLL for (ptrdiff_t v = 0; v < vectors; v++) {
+                _Pragma("GCC unroll 1") for (int lane = 0; lane < RK_VECTOR_BYTES; lane++) {
+                    uint8_t value = pixel[v * RK_VECTOR_BYTES + lane] ^ flip;
+                    best[v][lane] = value > best[v][lane] ? value : best[v][lane];
+                }
+            }
+        }
+    }
+    RK_UNROLL for (ptrdiff_t v = 0; v < vectors; v++) {
+        vstore(to + v * RK_VECTOR_BYTES, (vreal)((vbytes)vload(best[v]) ^ flip));
+    }
+}
+
+/* 8-bit values that stay so need no conversion. There is a vector of them, and the last overlaps.
+ */
+static RK_NOINLINE void byte_maxima(const channels *from, const window_row *row) {
+    const row_walk walk = walk_of(&from->at, row->y.samples);
+    const char *data = from->at.data;
+    const int count = from->count;
+    const uint8_t flip = from->at.dtype == ROIKIT_INT8 ? 0x80 : 0;
+    const uint8_t empty = (uint8_t)from->quant.zero_point;
+    for (int bin = 0; bin < row->values.columns; bin++) {
+        const rk_span x = row->x[bin].samples;
+        char *to = bin_at(&row->values, bin, 0);
+        int c = 0;
+        for (; c + 4 * RK_VECTOR_BYTES <= count; c += 4 * RK_VECTOR_BYTES) {
+            max_bytes(4, data + c, walk, x, flip, empty, to + c);
+        }
+        for (; c < count; c += RK_VECTOR_BYTES) {
+            int first = rk_min(c, count - RK_VECTOR_BYTES);
+            max_bytes(1, data + first, walk, x, flip, empty, to + first);
+        }
+    }
+}
+
 static void max_of_windows(const channels *from, const window_row *row, background *next) {
-    if (!(row->indices.data != NULL ? quick_indices : quick_maxima)(from, row, next)) {
+    if (row->values.converts && rk_dtype_size(from->at.dtype) == 1 &&
+        from->count >= RK_VECTOR_BYTES && row->indices.data == NULL) {
+        byte_maxima(from, row);
+    } else if (!(row->indices.data != NULL ? quick_indices : quick_maxima)(from, row, next)) {
         careful_maxima(from, row, next);
     }
 }

@@ -11,21 +11,50 @@ RK_INLINE rk_real factor_of(const worker *w, int factor, int axis, int tap) {
     return (factor == WEIGHT ? &w->tables[axis] : &w->slopes[factor - BY_START][axis])->weight[tap];
 }
 
-static slope_row list_slope_row(worker *w, const channel_group *group, const pixels *from,
-                                const pixels *grad) {
-    const table *x = &w->tables[RK_X];
+static void list_slope_row(worker *w, const channel_group *group, const pixels *from,
+                           const pixels *grad, slope_row *row) {
+    table *x = &w->tables[RK_X];
+    if (w->plan->is_narrow) {
+        make_row_recipe(w, x, from, w->plan->pitch, &(destination){.at = *grad},
+                        &row->narrow[WEIGHT]);
+        for (int i = BY_START; i < FACTORS; i++) {
+            row->narrow[i] = row->narrow[WEIGHT];
+            list_lanes(w, &w->slopes[i - BY_START][RK_X], w->lanes[i], &row->narrow[i]);
+        }
+        return;
+    }
     for (int i = 0; i < length_of(x->results); i++) {
         for (int tap = x->first[i]; tap < x->first[i + 1]; tap++) {
             w->column_offset[tap] = pixel_offset(from, RK_X, x->source[tap]);
             w->bin_offset[tap] = pixel_offset(grad, RK_X, x->results.first + i);
         }
     }
-    return (slope_row){
-        taps_in(x),        w->column_offset,
-        w->bin_offset,     {x->weight, w->slopes[0][RK_X].weight, w->slopes[1][RK_X].weight},
-        from->dtype,       exact_length(w->plan, group),
-        w->plan->planes,   from->plane_stride,
-        grad->plane_stride};
+    row->count = taps_in(x);
+    row->pixel_offset = w->column_offset;
+    row->bin_offset = w->bin_offset;
+    row->factor[WEIGHT] = x->weight;
+    row->factor[BY_START] = w->slopes[0][RK_X].weight;
+    row->factor[BY_END] = w->slopes[1][RK_X].weight;
+    row->dtype = from->dtype;
+    row->length = group->count;
+}
+
+/* The rows are given by their offsets. */
+RK_INLINE void dot_rows(const worker *w, const slope_row *row, const pixels *from,
+                        ptrdiff_t pixel_row, const pixels *grad, ptrdiff_t grad_row,
+                        rk_real dots[FACTORS]) {
+    if (!w->plan->is_narrow) {
+        dot_row(row, from->data + pixel_row, grad->data + grad_row, dots);
+        return;
+    }
+    const rk_real one = 1;
+    pixel_row += pixel_offset(from, RK_X, row->narrow->first_source);
+    grad_row += pixel_offset(grad, RK_X, w->tables[RK_X].results.first);
+    for (int i = 0; i < w->plan->planes; i++) {
+        fill_slots(row->narrow, from->data + i * from->plane_stride,
+                   &(terms){&pixel_row, &one, 1, 0});
+        dot_slots(row, (const rk_real *)(grad->data + grad_row + i * grad->plane_stride), dots);
+    }
 }
 
 /* Adds what one row of pixels, taps[RK_Y] of plane taps[RK_Z], gives each end of each axis. */
@@ -47,16 +76,15 @@ static void add_window_slopes(worker *w, const slope_row *row, const pixels *fro
     const table *z = &w->tables[RK_Z];
     for (int k = 0; k < length_of(z->results); k++) {
         for (int j = 0; j < length_of(y->results); j++) {
-            const char *grads = grad->data + pixel_offset(grad, RK_Y, y->results.first + j) +
-                                pixel_offset(grad, RK_Z, z->results.first + k);
+            ptrdiff_t grad_row = pixel_offset(grad, RK_Y, y->results.first + j) +
+                                 pixel_offset(grad, RK_Z, z->results.first + k);
             int taps[RK_AXES];
             for (taps[RK_Z] = z->first[k]; taps[RK_Z] < z->first[k + 1]; taps[RK_Z]++) {
                 for (taps[RK_Y] = y->first[j]; taps[RK_Y] < y->first[j + 1]; taps[RK_Y]++) {
-                    rk_real dots[FACTORS];
-                    dot_row(row,
-                            from->data + pixel_offset(from, RK_Y, y->source[taps[RK_Y]]) +
-                                pixel_offset(from, RK_Z, z->source[taps[RK_Z]]),
-                            grads, dots);
+                    rk_real dots[FACTORS] = {0};
+                    ptrdiff_t pixel_row = pixel_offset(from, RK_Y, y->source[taps[RK_Y]]) +
+                                          pixel_offset(from, RK_Z, z->source[taps[RK_Z]]);
+                    dot_rows(w, row, from, pixel_row, grad, grad_row, dots);
                     add_row_slopes(w, taps, dots, sums);
                 }
             }
@@ -86,7 +114,8 @@ static void add_tile_slopes(worker *w, const placed_box *box, const channel_grou
                         i % 2, &w->slopes[i % 2][i / 2]);
         }
         pixels from = fetch_rows(w, &map, box->level, &all.now, &w->tables[RK_Y], &w->tables[RK_Z]);
-        slope_row row = list_slope_row(w, group, &from, &grad);
+        slope_row row;
+        list_slope_row(w, group, &from, &grad, &row);
         add_window_slopes(w, &row, &from, &grad, sums);
     } while (next_window(&all));
     for (int i = 0; i < 2 * job->rules.dims; i++) {

@@ -20,8 +20,12 @@ static void start_tile(worker *w, int64_t number, tile_task *tile) {
     const plan *p = w->plan;
     block bins = nth_tile(p, &tile->group, number);
     tile->number = number;
-    tile->values = destination_for(w, patch_slice(p, &p->job->patches, 0, &tile->group), &bins,
-                                   w->tile[0], p->job->pass == ROIKIT_TANGENT ? BY_TILE : IN_PLACE);
+    /* The window kernels can write the type that they read. */
+    bool converts = p->direct == WINDOWS && p->maps_in_place && p->planes == 1 &&
+                    p->job->patches.dtype == p->job->maps->dtype;
+    tile->values = destination_for(
+        w, patch_slice(p, &p->job->patches, 0, &tile->group), &bins, w->tile[0],
+        p->job->pass == ROIKIT_TANGENT ? BY_TILE : (converts ? CONVERTING : IN_PLACE));
     if (p->job->has_indices) {
         tile->indices = destination_for(w, patch_slice(p, &p->job->indices, 0, &tile->group), &bins,
                                         w->tile[1], IN_PLACE);

@@ -136,6 +136,8 @@ static void plan_region(const plan *p, const rk_view *map, int slab_bytes, int t
     int columns = p->is_narrow ? MOST_NARROW_COLUMNS : rk_max(MOST_SLAB_COLUMNS / p->set_size, 64);
     if (p->job->has_indices) {
         columns = slab_bytes / pixel_bytes(p);
+    } else if (is_wide && p->job->rules.dims == 1) {
+        columns = 256;
     } else if (is_wide) {
         columns =
             pieces(rk_max(map->size[RK_X], 1), pieces(map->size[RK_X], p->pitch > 256 ? 32 : 64));
@@ -233,8 +235,11 @@ static void make_plan(const rk_job *job, int threads, plan *p) {
     p->maps_in_place = job->reads_maps;
     p->has_near_pixels = true;
     for (int level = 0; job->reads_maps && level < job->levels; level++) {
+        const rk_view *map = &job->maps[level];
+        /* A part of a vector is slow to convert, so the slab does that once. */
+        bool is_plain = map->channels >= RK_LANES || map->dtype == RK_REAL_DTYPE;
         p->maps_in_place &= p->is_narrow || (!job->rules.position_sensitive &&
-                                             has_contiguous_channels(&job->maps[level]));
+                                             has_contiguous_channels(map) && is_plain);
         p->has_near_pixels &= has_near_pixels(&job->maps[level]);
     }
     p->streams = is_worth_streaming(job);

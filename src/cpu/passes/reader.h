@@ -115,7 +115,8 @@ RK_INLINE bin_grid grid_of(const plan *p, const pixels *at, const block *bins, b
                       at->stride[RK_X],
                       at->stride[RK_Y],
                       p->planes > 1 ? at->plane_stride : (ptrdiff_t)sizeof(rk_real),
-                      streams};
+                      streams,
+                      rk_dtype_size(at->dtype) != sizeof(rk_real)};
 }
 
 RK_INLINE bin_grid grid_in(const plan *p, const destination *to, const block *bins) {

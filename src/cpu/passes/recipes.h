@@ -80,10 +80,10 @@ static void skip_first_pass(worker *w, const table *x, row_recipe *recipe) {
 }
 
 /* Narrow pixels: lane l of a row is channel l % length of result l / length. */
-static void list_lanes(worker *w, const table *x, row_recipe *recipe) {
+static void list_lanes(worker *w, const table *x, lane_taps *lanes, row_recipe *recipe) {
     int length = recipe->length;
     lane_group *group = w->groups;
-    lane_taps *taps = w->lanes;
+    lane_taps *taps = lanes;
     int widest = 0;
     recipe->few = x->longest == 2 && taps_in(x) >= recipe->results ? 2 : MANY_TERMS;
     for (int result = 0, channel = 0; result < recipe->results; group++) {
@@ -114,7 +114,7 @@ static void list_lanes(worker *w, const table *x, row_recipe *recipe) {
         taps += count;
     }
     recipe->groups = w->groups;
-    recipe->lanes = w->lanes;
+    recipe->lanes = lanes;
     recipe->access =
         widest <= RK_LANES ? FROM_VECTOR : (widest <= RK_PICK_WINDOW ? FROM_WINDOW : FROM_ANYWHERE);
 }
@@ -165,7 +165,7 @@ RK_INLINE void make_row_recipe(worker *w, table *x, const pixels *from, int leng
     recipe->groups = NULL;
     recipe->next = pixel_bytes(p) >= WIDE_PIXEL_BYTES ? &w->next : NULL;
     if (p->is_narrow) {
-        list_lanes(w, x, recipe);
+        list_lanes(w, x, w->lanes[WEIGHT], recipe);
         return;
     }
     if (p->job->rules.dims == 1 && from->dtype == RK_REAL_DTYPE) {

@@ -25,8 +25,9 @@ RK_INLINE block grid_block(const placed_box *box) {
 RK_INLINE bin_grid scratch_grid(const plan *p, rk_real *memory, const block *bins) {
     ptrdiff_t step = whole_vectors(p->group) * (ptrdiff_t)sizeof(rk_real);
     int columns = length_of(bins->along[RK_X]);
-    return (bin_grid){(char *)memory,  columns, length_of(bins->along[RK_Y]), step, step * columns,
-                      sizeof(rk_real), false};
+    return (bin_grid){(char *)memory, columns,        length_of(bins->along[RK_Y]),
+                      step,           step * columns, sizeof(rk_real),
+                      false,          false};
 }
 
 RK_INLINE rk_real read_element(roikit_dtype dtype, const char *at) {

@@ -66,7 +66,7 @@ typedef struct {
     int *needs, *places;
     notebook notes;
     lane_group *groups;
-    lane_taps *lanes;
+    lane_taps *lanes[FACTORS];
     /* Box gradients: the tables' slopes by each end, and where x's taps have their bins */
     table slopes[2][RK_AXES];
     ptrdiff_t *bin_offset;
@@ -95,22 +95,18 @@ static void carve_table(arena *from, int results, int taps, table *t) {
 
 static void carve_weighted_sum(const plan *p, const int pixels[RK_AXES], arena *from, worker *w) {
     bool is_backward = p->job->pass == ROIKIT_BACKWARD;
+    bool has_slopes = p->job->pass == ROIKIT_BOX_BACKWARD;
     for (int axis = 0; axis < RK_AXES; axis++) {
         int taps = most_taps(pixels[axis], p->tile[axis]);
         carve_table(from, p->tile[axis], taps, &w->tables[axis]);
         if (is_backward) {
             carve_table(from, pixels[axis], taps, &w->transposed[axis]);
         }
-        for (int end = 0; p->job->pass == ROIKIT_BOX_BACKWARD && end < 2; end++) {
+        for (int end = 0; has_slopes && end < 2; end++) {
             carve_table(from, p->tile[axis], taps, &w->slopes[end][axis]);
         }
     }
     uint64_t taps = (uint64_t)most_taps(pixels[RK_X], p->tile[RK_X]);
-    if (p->job->pass == ROIKIT_BOX_BACKWARD) {
-        w->column_offset = take(from, taps, sizeof(ptrdiff_t));
-        w->bin_offset = take(from, taps, sizeof(ptrdiff_t));
-        return;
-    }
     uint64_t sources = (uint64_t)(is_backward ? p->tile[RK_X] : pixels[RK_X]);
     uint64_t results = (uint64_t)(is_backward ? pixels[RK_X] : p->tile[RK_X]);
     uint64_t pitch = (uint64_t)p->pitch + (p->is_narrow ? 0 : CACHE_LINE / sizeof(rk_real));
@@ -125,10 +121,13 @@ static void carve_weighted_sum(const plan *p, const int pixels[RK_AXES], arena *
     if (p->is_narrow) {
         /* A group has as many taps as its longest result, and a result lies in two at most. */
         w->groups = take(from, results * pitch / RK_LANES + 1, sizeof(lane_group));
-        w->lanes = take(from, 2 * taps + 2, sizeof(lane_taps));
+        for (int i = 0; i < (has_slopes ? FACTORS : 1); i++) {
+            w->lanes[i] = take(from, 2 * taps + 2, sizeof(lane_taps));
+        }
     } else {
         w->column_offset = take(from, taps + results * FEW_TERMS, sizeof(ptrdiff_t));
         w->column_weight = take(from, taps + results * FEW_TERMS, sizeof(rk_real));
+        w->bin_offset = take(from, has_slopes ? taps : 0, sizeof(ptrdiff_t));
         w->needs = take(from, results, sizeof(int));
         w->places = take(from, results, sizeof(int));
     }
@@ -197,9 +196,7 @@ static void start_worker(const plan *p, const box_list *boxes, char *memory, wor
     if (!p->has_tables) {
         return;
     }
-    if (w->zeros != NULL) {
-        memset(w->zeros, 0, (size_t)p->pitch * sizeof(rk_real));
-    }
+    memset(w->zeros, 0, (size_t)p->pitch * sizeof(rk_real));
     for (int axis = p->job->rules.dims; axis < RK_AXES; axis++) {
         make_unit_table(&w->tables[axis]);
         w->transposed[axis] = w->tables[axis];
