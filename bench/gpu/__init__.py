@@ -1,5 +1,6 @@
 """CUDA and OpenCL beside torchvision and the memory floor, on the first CUDA card."""
 
+import sys
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from statistics import median
@@ -12,14 +13,14 @@ from bench.check import Checker
 from bench.gpu import cuda, opencl
 from bench.job import Entry, Job
 from bench.ours import Operands
-from bench.table import Ratio, Table
+from bench.table import UNITS, Ratio, Table, figure
 from bench.timing import Options, SelfTimed, UnavailableError, WrongResultError
 from bench.workloads import WORKLOADS
 
 Row = dict[str, float]
 ROUTES: dict[str, Callable[[Operands], Entry]] = {"CUDA": cuda.ours, "OpenCL": opencl.ours}
 LAYOUTS = ("NHWC", "NCHW")
-ALIGN = ("fpn-box", "fpn-mask", "fpn-train", "fpn-train-16", "single", "c4", "crops")
+ALIGN = ("fpn-box", "fpn-mask", "fpn-train", "single", "c4", "crops", "fpn-train-16")
 DIRECTIONS = ("forward", "backward")
 CALLS_A_TURN = 2
 
@@ -63,11 +64,16 @@ def in_both_layouts(job: Job, options: Options, *, with_opencl: bool = False) ->
 def rows_of(
     jobs: Mapping[str, Job], options: Options, *, with_opencl: bool = False
 ) -> dict[str, Row]:
-    return {
-        name: in_both_layouts(replace(job, seed=options.seed), options, with_opencl=with_opencl)
-        for name, job in jobs.items()
-        if options.wants(name.partition(" ")[0])
-    }
+    """Prints each row as it comes, so that a run that is cut short still yields figures."""
+    rows = {}
+    for name, job in jobs.items():
+        if options.wants(name.partition(" ")[0]):
+            row = in_both_layouts(replace(job, seed=options.seed), options, with_opencl=with_opencl)
+            times = ", ".join(f"{key} {figure(row[key] / UNITS['µs'])}" for key in row)
+            title = f"{job.workload.name} {job.kind} {job.direction} {job.dtype}"
+            print(f"{title}, in µs: {times}", file=sys.stderr, flush=True)
+            rows[name] = row
+    return rows
 
 
 def both_ways(*names: str) -> dict[str, Job]:
@@ -109,13 +115,14 @@ def has_opencl() -> bool:
 
 
 def align(options: Options) -> Iterator[Table]:
-    rows: dict[str, Row] = {}
     for direction, targets in zip(DIRECTIONS, (((6, 3), (4, 2)), ((7, 3), (5, 2))), strict=True):
-        jobs = {name: Job(WORKLOADS[name], direction) for name in ALIGN}
-        measured = rows_of(jobs, options, with_opencl=has_opencl())
-        yield against_torchvision(direction, f"RoIAlign {direction} on CUDA", measured, *targets)
-        rows |= {f"{name} {direction}": row for name, row in measured.items()}
+        rows = rows_of({name: Job(WORKLOADS[name], direction) for name in ALIGN}, options)
+        yield against_torchvision(direction, f"RoIAlign {direction} on CUDA", rows, *targets)
+
+
+def on_opencl(options: Options) -> Iterator[Table]:
     if has_opencl():
+        rows = rows_of(both_ways(*ALIGN), replace(options, peers=False), with_opencl=True)
         ratios = [Ratio(f"CUDA / OpenCL, {x}", [x], f"OpenCL {x}", 0.7, 0.5) for x in LAYOUTS]
         columns = (*LAYOUTS, *(f"OpenCL {layout}" for layout in LAYOUTS))
         yield table("opencl", "RoIAlign on OpenCL beside CUDA", rows, ratios, *columns)
@@ -154,7 +161,8 @@ def others(options: Options) -> Iterator[Table]:
 
 def tables(options: Options) -> Iterator[Table]:
     card()
-    for some in (align, others, types):
+    # OpenCL comes last, since its driver builds each kernel on first use.
+    for some in (align, others, types, on_opencl):
         yield from some(options)
 
 
