@@ -28,7 +28,8 @@ if(ROIKIT_OPENCL_INCLUDE_DIR)
     OUTPUT ${gpu_generated}/kernels.cl
     COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR}/src -DINPUT=gpu/opencl/kernels.cl
             -DOUTPUT=${gpu_generated}/kernels.cl -P ${CMAKE_CURRENT_LIST_DIR}/gpu_flatten.cmake
-    DEPENDS src/gpu/opencl/kernels.cl src/gpu/opencl/prelude.h ${device_headers}
+    DEPENDS src/gpu/opencl/kernels.cl src/gpu/opencl/prelude.h src/gpu/opencl/texels.h
+            ${device_headers}
     VERBATIM)
   roikit_gpu_back_end(opencl ${ROIKIT_OPENCL_INCLUDE_DIR} launcher.c ${gpu_generated}/kernels.cl)
 else()

@@ -31,6 +31,6 @@ bool rk_plan_box_backward(rk_planner *planner) {
         return false;
     }
     return call->first_level + call->level_count < job->levels ||
-           (rk_choose(planner, "box_totals", ROIKIT_INT32, false) &&
+           (rk_choose_auxiliary(planner, "box_totals") &&
             rk_enqueue(planner, rk_divide_up(call->boxes, launch->threads), sizeof(uint32_t)));
 }

@@ -4,7 +4,6 @@
 #include "gpu/planner.h"
 
 enum {
-    WARP = 32,
     USUAL_THREADS = 128, /* so that few stand idle while the table is built */
     MOST_ROWS = 384,     /* in a block's table */
     TAP_BYTES = 15360,   /* the same */
@@ -30,20 +29,19 @@ static bool can_blend(const rk_job *job) {
 }
 
 /* Reading planes in place costs more for each bin. With enough bins, that pays for copying every
- * pixel once, and for the launch that does it. */
+ * pixel once, and for the launch that does it. Pooling a pyramid level by level holds the largest
+ * level's part of the patches twice, so a copy no larger than the average part never costs more. */
 static bool repacks(const rk_job *job) {
     enum { LEAST_ELEMENTS = 1 << 19 };
     if (job->pass != ROIKIT_FORWARD || job->rules.position_sensitive ||
         !rk_can_repack(job->maps, job->levels)) {
         return false;
     }
-    double bins = (double)job->patches.count * (double)rk_view_pixels(&job->patches);
-    double pixels = 0;
-    for (int level = 0; level < job->levels; level++) {
-        pixels += (double)job->maps[level].count * (double)rk_view_pixels(&job->maps[level]);
-    }
-    return bins * (can_blend(job) ? 1 : 6) >= pixels &&
-           bins * job->patches.channels >= LEAST_ELEMENTS;
+    double elements =
+        (double)job->patches.count * (double)rk_view_pixels(&job->patches) * job->patches.channels;
+    return elements >= LEAST_ELEMENTS &&
+           (double)rk_repacked_bytes(job->maps, job->levels) * rk_max(job->levels, 2) <=
+               elements * rk_dtype_size(job->patches.dtype);
 }
 
 int64_t rk_forward_bytes(const rk_job *job) {
@@ -121,7 +119,7 @@ static int lane_bits_for(const rk_planner *planner, const rk_view *map, int widt
         return 0;
     }
     int64_t lanes = map->block > 1 ? map->block / RK_QUAD : rk_divide_up(map->channels, width);
-    int most = is_staged ? (rk_view_pixels(&job->patches) < 64 ? 64 : 32) / width : WARP / 2;
+    int most = is_staged ? (rk_view_pixels(&job->patches) < 64 ? 64 : 32) / width : RK_WARP / 2;
     return rk_bits_for(rk_least(lanes, rk_min(most, planner->next.threads)));
 }
 
@@ -141,7 +139,7 @@ static void choose_threads(rk_planner *planner, int bins, int steps) {
     int teams = rk_max(rk_min(planner->next.threads, USUAL_THREADS) >> lane_bits, 1);
     teams = bins > teams ? (int)rk_divide_up(bins, rk_divide_up(bins, teams))
                          : bins * rk_min(teams / bins, steps);
-    rk_limit_threads(planner, (int)rk_round_up(teams << lane_bits, WARP));
+    rk_limit_threads(planner, (int)rk_round_up(teams << lane_bits, RK_WARP));
 }
 
 static bool launch_forward(rk_planner *planner, const rk_view *map, bool is_blended) {
@@ -152,6 +150,10 @@ static bool launch_forward(rk_planner *planner, const rk_view *map, bool is_blen
     bool is_staged = kernel->is_packed && !writes_quads(planner);
     int tap_size = 4 * rk_real_size(job);
     int tap_room = TAP_BYTES / tap_size / (is_blended ? 2 : 1);
+    bool rescales = job->patches.dtype == ROIKIT_FLOAT32;
+    double fill = job->rules.sampling == RK_POINT ? job->fill : 0;
+    plan->patch_scale = rk_real_bits_of(job, rescales ? job->quant_scale : 1);
+    plan->fill = rk_real_bits_of(job, rescales ? fill : fill / job->quant_scale);
     plan->channels = rk_max(job->patches.stored_channels, job->indices.stored_channels);
     plan->lane_bits = lane_bits_for(planner, map, width, is_staged);
     plan->taps = has_taps(job) ? taps_wanted(job, tap_room) : 0;
@@ -205,9 +207,6 @@ bool rk_plan_forward(rk_planner *planner) {
     }
     if (job->pass == ROIKIT_TANGENT) {
         rk_fill_slots(planner, call->level_count, job->map_grads);
-    }
-    if (group->is_image) {
-        planner->next.flavour = RK_FOR_IMAGES;
     }
     bool is_packed = job->pass == ROIKIT_FORWARD && !job->rules.position_sensitive &&
                      (writes_quads(planner) || can_stage(job));

@@ -8,9 +8,9 @@
 #define KERNEL_ROW(body, type, packed, width, blocks)                                              \
     {#body, "roikit_" #body "_" #type "_" #packed, type, packed, width},
 
-const rk_kernel rk_kernels[] = {RK_GENERAL_KERNELS(KERNEL_ROW) RK_TUNED_KERNELS(KERNEL_ROW)};
+const rk_kernel rk_kernels[] = {RK_ALL_KERNELS(KERNEL_ROW)};
 
-static rk_real_bits bits_of(const rk_job *job, double value) {
+rk_real_bits rk_real_bits_of(const rk_job *job, double value) {
     float narrow = (float)value;
     uint32_t narrow_bits = 0;
     rk_real_bits wide_bits = 0;
@@ -32,7 +32,7 @@ void rk_fill_slots(rk_planner *planner, int first, const rk_view *views) {
         fill_slot(&planner->next, first + i, &views[level]);
         for (int axis = 0; axis < RK_AXES; axis++) {
             call->slot[first + i].scale[axis] =
-                bits_of(planner->job, planner->job->scale[level][axis]);
+                rk_real_bits_of(planner->job, planner->job->scale[level][axis]);
         }
     }
 }
@@ -51,6 +51,15 @@ bool rk_choose(rk_planner *planner, const char *body, roikit_dtype dtype, bool i
         }
     }
     return planner->queue->load(planner->queue, launch, planner->status);
+}
+
+static rk_flavour buffer_flavour(const rk_job *job) {
+    return job->is_float64 ? RK_FOR_FLOAT64 : RK_PLAIN;
+}
+
+bool rk_choose_auxiliary(rk_planner *planner, const char *body) {
+    planner->next.flavour = buffer_flavour(planner->job);
+    return rk_choose(planner, body, ROIKIT_INT32, false);
 }
 
 void rk_limit_threads(rk_planner *planner, int threads) {
@@ -105,8 +114,6 @@ bool rk_repack_views(const rk_planner *planner, rk_view *views, int count, int64
 static void start_call(rk_planner *planner) {
     const rk_job *job = planner->job;
     rk_call *call = &planner->next.call;
-    bool rescales = job->patches.dtype == ROIKIT_FLOAT32;
-    double fill = job->rules.sampling == RK_POINT ? job->fill : 0;
     call->rules = job->rules;
     call->boxes = job->patches.count;
     call->images = rk_job_levels(job)->count;
@@ -116,10 +123,8 @@ static void start_call(rk_planner *planner) {
     memcpy(call->bins, job->patches.size, sizeof call->bins);
     call->zero_point = job->zero_point;
     for (int i = 0; i < RK_MAX_LEVELS; i++) {
-        call->threshold[i] = bits_of(job, job->threshold[i]);
+        call->threshold[i] = rk_real_bits_of(job, job->threshold[i]);
     }
-    call->patch_scale = bits_of(job, rescales ? job->quant_scale : 1);
-    call->fill = bits_of(job, rescales ? fill : fill / job->quant_scale);
     call->coordinates = rk_rows_of(&job->boxes);
     call->box_images = rk_column_of(&job->box_images);
     call->box_levels = rk_column_of(&job->box_levels);
@@ -131,7 +136,7 @@ static void start_call(rk_planner *planner) {
     buffer[RK_BOX_IMAGES] = job->box_images.data;
     buffer[RK_BOX_LEVELS] = job->box_levels.data;
     buffer[RK_WORKSPACE] = planner->queue->workspace;
-    planner->next.flavour = job->is_float64 ? RK_FOR_FLOAT64 : RK_PLAIN;
+    planner->next.flavour = job->maps->is_image ? RK_FOR_IMAGES : buffer_flavour(job);
 }
 
 static bool survey(rk_planner *planner) {
@@ -140,11 +145,10 @@ static bool survey(rk_planner *planner) {
         return true;
     }
     rk_planner surveyor = *planner;
-    memset(surveyor.next.handles.slot, 0, sizeof surveyor.next.handles.slot);
     surveyor.next.call.extra.bad_row = bad_row != NULL ? bad_row->byte_offset : 0;
     surveyor.next.call.has_extra = bad_row != NULL;
     surveyor.next.handles.buffer[RK_EXTRA] = bad_row != NULL ? bad_row->data : NULL;
-    return rk_choose(&surveyor, "survey", ROIKIT_INT32, false) &&
+    return rk_choose_auxiliary(&surveyor, "survey") &&
            rk_enqueue(&surveyor, 1, 2 * sizeof(uint32_t));
 }
 

@@ -47,11 +47,17 @@ int64_t rk_repacked_bytes(const rk_view *views, int count);
 
 /* ---- Launches: planner.c ---- */
 
+/* A value in the job's rk_real. */
+rk_real_bits rk_real_bits_of(const rk_job *job, double value);
+
 /* Puts the group's levels of `views` in the slots from `first` on. */
 void rk_fill_slots(rk_planner *planner, int first, const rk_view *views);
 
 /* Chooses and loads the kernel, and sets the most threads. */
 bool rk_choose(rk_planner *planner, const char *body, roikit_dtype dtype, bool is_packed);
+
+/* The same for a kernel that reads no maps. */
+bool rk_choose_auxiliary(rk_planner *planner, const char *body);
 
 /* Uses fewer threads than the most, where the device does not mind. */
 void rk_limit_threads(rk_planner *planner, int threads);

@@ -13,12 +13,18 @@ typedef struct {
 } rk_kernel;
 
 #define RK_KERNEL_NUMBER(body, type, packed, width, blocks) RK_KERNEL_##body##_##type##_##packed,
-enum { RK_GENERAL_KERNELS(RK_KERNEL_NUMBER) RK_TUNED_KERNELS(RK_KERNEL_NUMBER) RK_KERNEL_COUNT };
+enum { RK_ALL_KERNELS(RK_KERNEL_NUMBER) RK_KERNEL_COUNT };
 
 extern const rk_kernel rk_kernels[RK_KERNEL_COUNT];
 
 /* A kernel is compiled in one of these ways. */
-typedef enum { RK_PLAIN, RK_FOR_FLOAT64, RK_FOR_IMAGES, RK_FLAVOURS } rk_flavour;
+typedef enum {
+    RK_PLAIN,
+    RK_FOR_FLOAT64,
+    RK_FOR_IMAGES,
+    RK_FOR_IMAGE_RESULT,
+    RK_FLAVOURS
+} rk_flavour;
 
 /* Device pointers or cl_mems; the device's rk_memory. */
 typedef struct {
@@ -38,6 +44,9 @@ typedef struct {
 /* What every device has, and what CUDA gives without being asked. */
 enum { RK_LEAST_SHARED_BYTES = 32768, RK_MOST_SHARED_BYTES = 49152, RK_LEAST_THREADS = 8 };
 
+/* The threads that most GPUs run in step. */
+enum { RK_WARP = 32 };
+
 typedef struct rk_queue {
     /* Readies the launch's kernel, and sets its threads to the most that it can have: a power of
      * two from RK_LEAST_THREADS to RK_MAX_THREADS. */
@@ -46,12 +55,13 @@ typedef struct rk_queue {
     int slots, shared_bytes, processors;
     int64_t most_blocks; /* in one launch */
     bool has_addresses;  /* handles are pointers, which may be misaligned */
+    bool threads_vary;   /* from kernel to kernel */
     bool is_cpu;         /* which compiles a kernel again for each size of block */
     void *workspace;     /* of rk_gpu_workspace_size bytes, aligned to RK_WORKSPACE_HEAD */
     const roikit_tensor *bad_row;
 } rk_queue;
 
-/* Only the maps of a forward pass may be images. */
+/* Only maps may be images, and in the tangent pass their tangents are images if they are. */
 size_t rk_gpu_workspace_size(const rk_job *job);
 bool rk_gpu_run(const rk_job *job, rk_queue *queue, roikit_status *status);
 

@@ -17,7 +17,8 @@ rk_layout rk_layout_of(const rk_view *view) {
         .stride = {view->stride[RK_X] * size, view->stride[RK_Y] * size, view->stride[RK_Z] * size},
         .block = view->block,
         .stored_channels = view->stored_channels,
-        .dtype = view->dtype};
+        .dtype = view->dtype,
+        .is_image = view->is_image};
     if (view->is_image) {
         /* A kernel reads texels as float32, and takes the row from the upper half of an offset. */
         layout.dtype = RK_F32;

@@ -19,6 +19,19 @@ endfunction()
 
 get_property(built GLOBAL PROPERTY roikit_built_parts)
 
+set(backends ${built})
+list(FILTER backends INCLUDE REGEX "cuda|opencl")
+if(backends)
+  list(TRANSFORM backends TOUPPER)
+  list(JOIN backends ",ROIKIT_" backends)
+  add_executable(test_gpu_workspace test_workspace.c)
+  target_compile_definitions(test_gpu_workspace PRIVATE BUILT_BACKENDS=ROIKIT_${backends})
+  target_include_directories(test_gpu_workspace PRIVATE ../c)
+  target_link_libraries(test_gpu_workspace PRIVATE roikit_test_support)
+  add_test(NAME gpu_workspace COMMAND test_gpu_workspace)
+  set_tests_properties(gpu_workspace PROPERTIES LABELS gpu)
+endif()
+
 if("cuda" IN_LIST built)
   find_package(CUDAToolkit REQUIRED)
   roikit_gpu_test(cuda kernels CUDA::cudart_static test_kernels.c)
@@ -38,7 +51,7 @@ if("opencl" IN_LIST built)
     add_test(NAME oclgrind_${name}
              COMMAND ${OCLGRIND} --data-races --check-api --max-errors 3 --num-threads 1
                      --max-wgsize ${threads} --local-mem-size 32768
-                     --build-options "-O0 -Dalways_inline=unused ${options}"
+                     --build-options "-O1 -fno-inline -Dalways_inline=noinline ${options}"
                      $<TARGET_FILE:test_opencl_${program}> ${ARGN})
     set_tests_properties(oclgrind_${name} PROPERTIES LABELS gpu
                          FAIL_REGULAR_EXPRESSION "Oclgrind|OCLGRIND|Kernel: +roikit")
@@ -49,6 +62,7 @@ if("opencl" IN_LIST built)
     roikit_oclgrind_test(operations 32 -DRK_NO_FLOAT64 kernels every_operation_and_pass
                          more_levels_than_one_launch_takes rows_after_the_end_are_not_checked)
     roikit_oclgrind_test(paths 16 "" kernels rare_paths bad_boxes a_copy_to_channels_last)
+    roikit_oclgrind_test(crowds 64 "" kernels crowded_tiles culled_bins)
     roikit_oclgrind_test(types 256 "" kernels every_type)
     roikit_oclgrind_test(api 8 "" api images)
   endif()

@@ -31,6 +31,13 @@ void *device_allocate(size_t bytes, const void *contents) {
 
 void device_read(void *memory, size_t bytes, void *contents) { copy(contents, memory, bytes); }
 
+size_t device_room(void) {
+    size_t room = 0;
+    size_t total = 0;
+    CHECK(cudaMemGetInfo(&room, &total) == cudaSuccess);
+    return room;
+}
+
 void device_free(void *memory) { CHECK(cudaFree(memory) == cudaSuccess); }
 
 void device_wait(int stream) {

@@ -16,6 +16,9 @@ void device_read(void *memory, size_t bytes, void *contents);
 void device_free(void *memory);
 void device_wait(int stream);
 
+/* The most that one allocation can take now. */
+size_t device_room(void);
+
 /* For those two files. */
 void need_device(roikit_backend backend, const char *name);
 

@@ -78,7 +78,7 @@ void mirror_destroy(mirror *self) {
     free(self);
 }
 
-result mirror_take(mirror *self, int stream) {
+void mirror_fetch(mirror *self, int stream) {
     device_wait(stream);
     for (const mirrored_memory *copy = self->memories; copy < self->memories + self->count;
          copy++) {
@@ -95,20 +95,29 @@ result mirror_take(mirror *self, int stream) {
         }
         free(contents);
     }
+}
+
+result mirror_take(mirror *self, int stream) {
+    mirror_fetch(self, stream);
     return call_take(self->host);
+}
+
+void mirror_run(mirror *self) {
+    roikit_context context = device_context(0);
+    context.workspace_size = call_workspace_size(&self->tensors, &context);
+    context.workspace =
+        context.workspace_size > 0 ? device_allocate(context.workspace_size, NULL) : NULL;
+    CHECK_OK(call_run(&self->tensors, &context));
+    device_wait(0);
+    if (context.workspace != NULL) {
+        device_free(context.workspace);
+    }
 }
 
 result solve_on_device(const problem *wanted, bool is_misaligned) {
     mirror *made = mirror_create(wanted, is_misaligned);
-    roikit_context context = device_context(0);
-    context.workspace_size = call_workspace_size(&made->tensors, &context);
-    context.workspace =
-        context.workspace_size > 0 ? device_allocate(context.workspace_size, NULL) : NULL;
-    CHECK_OK(call_run(&made->tensors, &context));
+    mirror_run(made);
     result solved = mirror_take(made, 0);
-    if (context.workspace != NULL) {
-        device_free(context.workspace);
-    }
     mirror_destroy(made);
     return solved;
 }

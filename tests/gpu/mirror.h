@@ -22,10 +22,14 @@ typedef struct {
 mirror *mirror_create(const problem *wanted, bool is_misaligned);
 void mirror_destroy(mirror *self);
 
-/* Waits for the stream, and takes the result as call_take does. */
+/* Waits for the stream, and copies the outputs back. */
+void mirror_fetch(mirror *self, int stream);
+
+/* The same, and takes the result as call_take does. */
 result mirror_take(mirror *self, int stream);
 
-/* Runs on stream 0, with a workspace of exactly the size asked for. */
+/* These run on stream 0, with a workspace of exactly the size asked for. */
+void mirror_run(mirror *self);
 result solve_on_device(const problem *wanted, bool is_misaligned);
 
 #endif

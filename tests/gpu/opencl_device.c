@@ -42,6 +42,13 @@ void device_read(void *memory, size_t bytes, void *contents) {
           CL_SUCCESS);
 }
 
+size_t device_room(void) {
+    cl_ulong room = 0;
+    CHECK(clGetDeviceInfo(opencl_device, CL_DEVICE_MAX_MEM_ALLOC_SIZE, sizeof room, &room, NULL) ==
+          CL_SUCCESS);
+    return room;
+}
+
 void device_free(void *memory) { CHECK(clReleaseMemObject(memory) == CL_SUCCESS); }
 
 void device_wait(int stream) { CHECK(clFinish(queues[stream]) == CL_SUCCESS); }

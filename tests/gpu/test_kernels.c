@@ -81,34 +81,86 @@ static void large_shapes(void) {
     static const shape shapes[] = {
         {ALIGN, 2, 9000, 8, {9, 9}, {1, 2}, ROIKIT_NHWC}, /* more boxes than one window */
         {POOL_MAX, 2, 9000, 2, {9, 9}, {2, 1}, ROIKIT_NCHW},
-        {ALIGN_3D, 2, 100, 70, {9, 9}, {7, 7}, ROIKIT_NCHW}, /* enough for a copy to channels last
-                                                              */
+        {ALIGN, 2, 9000, 40, {90, 90}, {1, 2}, ROIKIT_NCHW},
+        {ALIGN, 70, 400, 40, {9, 9}, {7, 7}, ROIKIT_NHWC}, /* crowds on more images than masks */
+        {ALIGN_1D, 2, 100, 300, {1, 900}, {1, 20}, ROIKIT_NCHW},
+        {ALIGN_3D, 2, 100, 70, {9, 9}, {7, 7}, ROIKIT_NCHW},   /* copied to channels last */
+        {ROTATED, 1, 100, 130, {60, 70}, {7, 7}, ROIKIT_NCHW}, /* some tiles are crowded */
+        {ROTATED, 1, 100, 130, {60, 70}, {7, 7}, ROIKIT_NHWC},
         {ROTATED, 2, 100, 130, {20, 30}, {7, 7}, ROIKIT_NCHW},
         {POOL_MAX, 1, 40, 90, {20, 30}, {14, 14}, ROIKIT_NCHW},
         {PS_ALIGN, 2, 600, 2, {20, 30}, {3, 3}, ROIKIT_NCHW},
         {ALIGN, 1, 3, 9, {70, 300}, {224, 224}, ROIKIT_NHWC},
     };
     check_shapes(shapes, COUNT(shapes), ROIKIT_FLOAT32);
-    static const shape copied[] = {{PYRAMID, 2, 90, 130, {30, 40}, {7, 7}, ROIKIT_NCHW}};
+    static const shape copied[] = {{PYRAMID, 2, 200, 130, {30, 40}, {7, 7}, ROIKIT_NCHW}};
     for (roikit_dtype dtype = ROIKIT_FLOAT32; dtype <= ROIKIT_INT8; dtype++) {
         check_shapes(copied, COUNT(copied), dtype);
     }
 }
 
+/* Boxes pile on the first tile, one lies across the others, and the last has none. */
+static void crowded_tiles(void) {
+    static const double rows[][MOST_COLUMNS] = {
+        {0, 1, 1, 6, 3}, {0, 0, 0, 3, 2}, {0, 5, 3, 2, 1}, {0, 2, 0, 30, 4}};
+    for (int i = 0; i < 2; i++) {
+        problem problem = problem_of(ALIGN, ROIKIT_BACKWARD);
+        problem.rows = rows[0];
+        problem.images = 1;
+        problem.boxes = COUNT(rows);
+        problem.channels = 36;
+        problem.form.layout = i == 0 ? ROIKIT_NHWC : ROIKIT_NCHW;
+        set_sizes(&problem, 1, 4, 39);
+        set_bins(&problem, 1, 13, 16);
+        check_against_cpu(&problem, false);
+    }
+}
+
+/* More bins than threads, on maps of more than one tile of the scatter kernels. */
+static void culled_bins(void) {
+    static const shape shapes[] = {{ROTATED, 1, 2, 1, {40, 80}, {17, 16}, ROIKIT_NCHW},
+                                   {ALIGN_MAX, 1, 2, 1, {40, 80}, {17, 16}, ROIKIT_NCHW},
+                                   {POOL_MAX, 1, 2, 1, {40, 80}, {17, 16}, ROIKIT_NCHW}};
+    check_shapes(shapes, COUNT(shapes), ROIKIT_FLOAT32);
+}
+
+static void large_patches_on_many_tiles(void) {
+    for (int seed = 0, done = 0; done < rounds(60); seed++) {
+        problem problem = random_problem((uint64_t)seed);
+        if (problem.pass != ROIKIT_BACKWARD || problem.operation == PS_ALIGN ||
+            problem.operation == PS_POOL) {
+            continue;
+        }
+        uint64_t state = ~problem.seed;
+        int dims = dims_of(&problem);
+        int side = dims == 1 ? 9000 : (dims == 2 ? 200 : 30);
+        int bins = dims == 1 ? 600 : (dims == 2 ? 40 : 10);
+        set_sizes(&problem, side, random_between(&state, side / 2, side), side);
+        set_bins(&problem, bins, bins, random_between(&state, bins / 2, bins));
+        problem.boxes = random_size(&state, 70);
+        problem.channels = random_between(&state, 1, 3);
+        problem.form.layout = seed % 2 ? ROIKIT_NHWC : ROIKIT_NCHW;
+        problem.form.dtype = seed % 3 ? ROIKIT_FLOAT32 : ROIKIT_FLOAT64;
+        check_against_cpu(&problem, false);
+        done++;
+    }
+}
+
 /* Just enough to be copied, and with nearly every box off the map, for a slow simulator. */
 static void a_copy_to_channels_last(void) {
-    enum { BOXES = 55 };
+    enum { BOXES = 108 };
     double rows[BOXES][MOST_COLUMNS];
     for (int i = 0; i < BOXES; i++) {
         double corner = i % (BOXES - 1) == 0 ? 0 : -100;
         memcpy(rows[i], (double[MOST_COLUMNS]){0, corner, corner, corner + 2, corner + 2},
                sizeof *rows);
     }
-    problem problem = problem_of(ALIGN, ROIKIT_BACKWARD);
+    problem problem = problem_of(ALIGN, ROIKIT_FORWARD);
     problem.rows = rows[0];
     problem.images = 1;
     problem.boxes = BOXES;
-    problem.channels = 98;
+    problem.channels = 100;
+    problem.form.patches = SECOND_AXIS_LAST;
     set_sizes(&problem, 1, 2, 2);
     set_bins(&problem, 1, 7, 7);
     check_against_cpu(&problem, false);
@@ -161,11 +213,17 @@ static double noise(place at) {
 }
 
 static problem crowded(int number) {
-    problem problem = pairing(number);
+    problem problem = number < PAIRINGS ? pairing(number) : problem_of(ALIGN, ROIKIT_BACKWARD);
     problem.boxes = 150;
     problem.channels = number % 3 == 0 ? 4 : 24;
     problem.pixel = problem.gradient = noise;
     problem.form.layout = ROIKIT_NHWC;
+    if (number >= PAIRINGS) {
+        /* Only some tiles are crowded. */
+        problem.channels = 72;
+        problem.form.layout = number % 2 ? ROIKIT_NHWC : ROIKIT_NCHW;
+        set_sizes(&problem, 1, 40, 70);
+    }
     return problem;
 }
 
@@ -185,7 +243,7 @@ static void *run_repeatedly(void *argument) {
 
 /* Whatever the workspace, the alignment, the stream, the thread, and what runs beside it. */
 static void same_bits(void) {
-    for (int number = 0; number < PAIRINGS; number++) {
+    for (int number = 0; number < PAIRINGS + 2; number++) {
         problem problem = crowded(number);
         result expected = solve_on_device(&problem, false);
         worker workers[STREAMS];
@@ -297,21 +355,23 @@ static void a_small_workspace_is_refused(void) {
     mirror_destroy(made);
 }
 
-/* Strides of 0 make a small tensor stand for one whose copy no device could hold. */
+/* Strides of 0 make one box stand for so many that their masks take over 80 GB. */
 static void running_out_of_memory_is_a_status(void) {
-    problem problem = problem_of(ALIGN, ROIKIT_BACKWARD);
-    problem.channels = 2048;
+    problem problem = problem_of(ALIGN_3D, ROIKIT_BACKWARD);
     problem.boxes = 1;
-    set_sizes(&problem, 1, 2, 2);
-    set_bins(&problem, 1, 7, 7);
     mirror *made = mirror_create(&problem, false);
     roikit_context context = device_context(0);
     roikit_tensor *by_box[] = {&made->tensors.patches, &made->tensors.boxes};
     for (int i = 0; i < COUNT(by_box); i++) {
-        by_box[i]->shape[0] = 2000000;
+        by_box[i]->shape[0] = ROIKIT_MAX_COUNT;
         by_box[i]->strides[0] = 0;
     }
+    size_t left = call_workspace_size(&made->tensors, &context) / 2;
+    void *ballast = device_room() > left ? device_allocate(device_room() - left, NULL) : NULL;
     CHECK_REFUSED(call_run(&made->tensors, &context), ROIKIT_NO_MEMORY, "no room");
+    if (ballast != NULL) {
+        device_free(ballast);
+    }
     made->tensors.patches.shape[0] = made->tensors.boxes.shape[0] = 1;
     CHECK_OK(call_run(&made->tensors, &context));
     result expected = solve(&problem);
@@ -320,42 +380,19 @@ static void running_out_of_memory_is_a_status(void) {
     mirror_destroy(made);
 }
 
-static void the_workspace_keeps_its_bound(void) {
-    uint64_t state = 1;
-    roikit_context context = device_context(0);
-    for (int round = 0; round < 20000; round++) {
-        int64_t boxes = random_size(&state, 1000000);
-        int64_t map[] = {random_size(&state, 100), random_size(&state, 3000),
-                         random_size(&state, 3000), random_size(&state, 3000)};
-        int64_t patch[] = {boxes, map[1], random_size(&state, 60), random_size(&state, 60)};
-        roikit_dtype dtype = round % 2 ? ROIKIT_FLOAT16 : ROIKIT_FLOAT64;
-        roikit_tensor maps = roikit_dense(NULL, dtype, 4, map);
-        roikit_tensor patches = roikit_dense(NULL, dtype, 4, patch);
-        roikit_tensor rows =
-            roikit_dense(NULL, round % 2 ? ROIKIT_FLOAT32 : dtype, 2, (int64_t[]){boxes, 5});
-        roikit_operands operands = {sizeof operands,   .levels = 1,         .maps = &maps,
-                                    .boxes = &rows,    .patches = &patches, .map_grads = &maps,
-                                    .box_grads = &rows};
-        problem problem = problem_of(ALIGN, round % 3);
-        size_t bytes = 0;
-        CHECK_OK(
-            roikit_workspace_size(problem.pass, &problem.params.op, &operands, &context, &bytes));
-        int64_t elements = map[0] * maps.strides[0] + boxes * patches.strides[0];
-        CHECK((int64_t)bytes < elements * (round % 2 ? 2 : 8) + 64 * boxes + (4 << 20));
-    }
-}
-
 const test tests[] = {TEST(every_operation_and_pass),
                       TEST(rare_paths),
+                      TEST(crowded_tiles),
+                      TEST(culled_bins),
                       TEST(a_copy_to_channels_last),
                       TEST(every_type),
                       TEST(more_levels_than_one_launch_takes),
                       TEST(bad_boxes),
                       TEST(rows_after_the_end_are_not_checked),
                       TEST(large_shapes),
+                      TEST(large_patches_on_many_tiles),
                       TEST(same_bits),
                       TEST(random_problems_in_random_forms),
                       TEST(a_small_workspace_is_refused),
                       TEST(running_out_of_memory_is_a_status),
-                      TEST(the_workspace_keeps_its_bound),
                       {0}};

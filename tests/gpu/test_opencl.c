@@ -23,6 +23,7 @@ typedef struct {
     cl_mem image;
     size_t region[3];
     char *texels;
+    bool is_output;
 } pictured;
 
 /* Padding lanes go in as NaN, and have to come out as 0. */
@@ -48,9 +49,10 @@ static void move_elements(const pictured *self, bool to_texels) {
     }
 }
 
-static pictured picture(roikit_tensor host, roikit_tensor *device) {
-    pictured self = {host, .region = {(host.shape[1] + 3) / 4 * host.shape[3],
-                                      host.shape[0] * host.shape[2], 1}};
+static pictured picture(roikit_tensor host, roikit_tensor *device, bool is_output) {
+    pictured self = {
+        host, .is_output = is_output,
+        .region = {(host.shape[1] + 3) / 4 * host.shape[3], host.shape[0] * host.shape[2], 1}};
     self.texels = malloc(self.region[0] * self.region[1] * 4 * element_size(host.dtype));
     CHECK(self.texels != NULL);
     move_elements(&self, true);
@@ -62,8 +64,8 @@ static pictured picture(roikit_tensor host, roikit_tensor *device) {
     return self;
 }
 
-static void unpicture(pictured self, bool is_output) {
-    if (is_output) {
+static void unpicture(pictured self) {
+    if (self.is_output) {
         const size_t origin[3] = {0};
         CHECK(clEnqueueReadImage(device_context(0).stream, self.image, CL_TRUE, origin, self.region,
                                  0, 0, self.texels, 0, NULL, NULL) == CL_SUCCESS);
@@ -73,33 +75,43 @@ static void unpicture(pictured self, bool is_output) {
     free(self.texels);
 }
 
-/* A box's numbers lie along axis `along` of its image. */
-static void check_images(problem problem, int along) {
+enum { MAPS = 1, MAP_GRADS = 2, PATCHES = 4, BOXES = 8, ALL = 15 };
+
+/* The tensors in `chosen` become images. A box's numbers lie along axis `along` of its image. */
+static void check_images(problem problem, int chosen, int along) {
     problem.without_indices = true;
     problem.form.box_form = BOXES_4D;
     struct problem unrounded = problem;
     unrounded.form.dtype = ROIKIT_FLOAT32;
     result expected = solve(&unrounded);
     mirror *made = mirror_create(&problem, false);
-    bool is_forward = problem.pass == ROIKIT_FORWARD;
-    pictured maps[ROIKIT_MAX_LEVELS];
+    const call *host = made->host;
+    pictured images[2 * ROIKIT_MAX_LEVELS + 2];
+    int count = 0;
     for (int level = 0; level < problem.levels; level++) {
-        maps[level] = is_forward
-                          ? picture(made->host->maps[level], &made->tensors.maps[level])
-                          : picture(made->host->map_grads[level], &made->tensors.map_grads[level]);
+        if (chosen & MAPS && host->operands.maps != NULL) {
+            images[count++] = picture(host->maps[level], &made->tensors.maps[level], false);
+        }
+        if (chosen & MAP_GRADS && host->operands.map_grads != NULL) {
+            images[count++] = picture(host->map_grads[level], &made->tensors.map_grads[level],
+                                      problem.pass == ROIKIT_BACKWARD);
+        }
     }
-    pictured patches = picture(made->host->patches, &made->tensors.patches);
-    roikit_tensor rows = made->host->boxes;
-    rows.shape[1] = 1;
-    rows.shape[along] = made->host->boxes.shape[1];
-    pictured boxes = picture(rows, &made->tensors.boxes);
-    roikit_context context = device_context(0);
-    CHECK_OK(call_run(&made->tensors, &context));
-    for (int level = 0; level < problem.levels; level++) {
-        unpicture(maps[level], !is_forward);
+    if (chosen & PATCHES) {
+        images[count++] = picture(host->patches, &made->tensors.patches,
+                                  problem.pass == ROIKIT_FORWARD || problem.pass == ROIKIT_TANGENT);
     }
-    unpicture(patches, is_forward);
-    unpicture(boxes, false);
+    if (chosen & BOXES) {
+        roikit_tensor rows = host->boxes;
+        rows.shape[1] = 1;
+        rows.shape[along] = host->boxes.shape[1];
+        images[count++] = picture(rows, &made->tensors.boxes, false);
+    }
+    mirror_run(made);
+    mirror_fetch(made, 0);
+    for (int i = 0; i < count; i++) {
+        unpicture(images[i]);
+    }
     check_close(&problem, call_take(made->host), expected);
     result_free(expected);
     mirror_destroy(made);
@@ -109,18 +121,21 @@ static void images(void) {
     static const struct {
         operation operation;
         roikit_pass pass;
-    } calls[] = {{ALIGN, ROIKIT_FORWARD},
-                 {PYRAMID, ROIKIT_FORWARD},
-                 {POOL_MAX, ROIKIT_FORWARD},
-                 {PS_ALIGN, ROIKIT_FORWARD},
-                 {PYRAMID, ROIKIT_BACKWARD}};
+        int chosen;
+    } calls[] = {{ALIGN, ROIKIT_FORWARD, ALL},           {PYRAMID, ROIKIT_FORWARD, ALL},
+                 {POOL_MAX, ROIKIT_FORWARD, ALL},        {PS_ALIGN, ROIKIT_FORWARD, ALL},
+                 {ALIGN, ROIKIT_FORWARD, PATCHES},       {PYRAMID, ROIKIT_BACKWARD, ALL},
+                 {ALIGN, ROIKIT_BACKWARD, PATCHES},      {ALIGN, ROIKIT_BACKWARD, MAP_GRADS},
+                 {ALIGN_MAX, ROIKIT_BACKWARD, ALL},      {ALIGN_MAX, ROIKIT_BACKWARD, MAPS},
+                 {ALIGN_MAX, ROIKIT_TANGENT, ALL},       {ALIGN_MAX, ROIKIT_TANGENT, MAPS},
+                 {ALIGN_MAX, ROIKIT_TANGENT, MAP_GRADS}, {PYRAMID, ROIKIT_BOX_BACKWARD, ALL}};
     for (int i = 0; i < 2 * COUNT(calls); i++) {
         problem problem = problem_of(calls[i / 2].operation, calls[i / 2].pass);
         problem.form.dtype = i % 2 ? ROIKIT_FLOAT16 : ROIKIT_FLOAT32;
-        problem.channels = i % 4 < 2 ? 9 : 8;
+        problem.channels = (i + i / 2) % 2 ? 8 : 9;
         problem.boxes = 5;
         set_bins(&problem, 1, 2, 3);
-        check_images(problem, 1 + i % 3);
+        check_images(problem, calls[i / 2].chosen, 1 + i % 3);
     }
 }
 

@@ -5,7 +5,9 @@
 #include "gpu/kernels/list.h"
 
 static_assert(sizeof(rk_forward_head) <= RK_FORWARD_HEAD &&
-                  sizeof(rk_tile_head) <= RK_LISTING_BYTES && sizeof(rk_tap) <= 4 * sizeof(rk_real),
+                  sizeof(rk_tile_head) <= RK_LISTING_BYTES &&
+                  sizeof(rk_tap) <= 4 * sizeof(rk_real) &&
+                  (sizeof(rk_real) == 8 || 2 * sizeof(rk_box_side) <= RK_COLUMN_BOX_BYTES),
               "the planner counts on these sizes");
 
 #define RK_ENTRY(body, type, packed, width, blocks)                                                \

@@ -26,6 +26,7 @@ typedef struct {
 /* Where maps are read from. */
 #define RK_SOURCE const char *
 #define RK_SLOT_SOURCE(i) rk_slot_data(memory, i)
+#define RK_TANGENT_SOURCE(i) rk_slot_data(memory, i)
 
 RK_DEVICE char *rk_slot_data(const rk_memory *memory, int i) { return memory->slot[i]; }
 RK_DEVICE rk_slot rk_slot_of(const rk_call *call, int i) { return call->slot[i]; }
@@ -36,6 +37,7 @@ RK_DEVICE rk_int64 rk_block(const rk_call *call) { return call->first_block + bl
 RK_DEVICE void rk_barrier(void) { __syncthreads(); }
 
 RK_DEVICE rk_u32 rk_atomic_add(rk_u32 *cell, rk_u32 value) { return atomicAdd(cell, value); }
+RK_DEVICE rk_u32 rk_take_ticket(rk_u32 *counter) { return atomicAdd(counter, 1U); }
 RK_DEVICE void rk_atomic_or(rk_u32 *cell, rk_u32 value) { atomicOr(cell, value); }
 RK_DEVICE void rk_atomic_max(rk_u32 *cell, rk_u32 value) { atomicMax(cell, value); }
 RK_DEVICE void rk_atomic_min(rk_u32 *cell, rk_u32 value) { atomicMin(cell, value); }

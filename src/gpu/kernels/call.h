@@ -27,7 +27,7 @@ typedef rk_int64 rk_real_bits;
 typedef struct {
     rk_int64 offset, image_stride, block_stride, lane_stride;
     rk_int64 stride[RK_AXES];
-    int block, stored_channels, dtype, unused;
+    int block, stored_channels, dtype, is_image;
 } rk_layout;
 
 typedef struct {
@@ -52,6 +52,7 @@ typedef struct {
 
 /* A block takes a tile of one box's bins and a chunk of its channels. */
 typedef struct {
+    rk_real_bits patch_scale, fill; /* a sum times patch_scale is in the patches' units */
     int tile[RK_AXES], tiles[RK_AXES];
     int channels; /* with the padding */
     int chunk, chunks;
@@ -67,17 +68,28 @@ typedef struct {
  * axis; the last two kinds wrap around, so as to be few. */
 enum { RK_BY_SLOT = RK_AXES, RK_BY_IMAGE, RK_MASK_KINDS };
 
+/* What the gather kernels do about tiles with many boxes; see rk_count_boxes. */
+typedef struct {
+    rk_int64 at;    /* an offset in the workspace; 0 if all tiles are treated alike */
+    int most_boxes; /* on a tile that is not crowded */
+    int helpers;    /* the first blocks of the launch, which take the crowded tiles */
+    int chunks, lane_bits;
+} rk_crowd_plan;
+
 /* A block takes a tile of one map's pixels and a chunk of its channels. */
 typedef struct {
-    rk_int64 masks, index_spans; /* offsets in the workspace; index_spans is 0 if there are none */
+    rk_int64 index_spans; /* an offset in the workspace; 0 if there are none */
+    rk_crowd_plan crowds;
     int period[RK_MASK_KINDS];
     int tile[RK_AXES], tiles;
     int chunk, chunks;
-    int batch;         /* the boxes taken at once */
-    int channels_last; /* in the map gradients */
-    int lane_bits;     /* gather: 2^lane_bits neighbouring threads share a row of the tile */
-    int packed;        /* gather: map gradients take four channels in one store */
-    int precision;     /* scatter: the bits kept below a pixel's largest term */
+    short batch;          /* the boxes taken at once */
+    short lane_bits;      /* gather: 2^lane_bits threads of a team share a row of the tile */
+    short packed;         /* gather: map gradients take four channels in one store */
+    short channels_last;  /* scatter: in the map gradients */
+    short precision;      /* scatter: the bits kept below a pixel's largest term */
+    short culls;          /* scatter: a tile first finds the bins that can reach it */
+    int bands, band_rows; /* each band of a box's rows of bins has one of the index_spans */
 } rk_backward_plan;
 
 /* Slots are copied, channels last, to the workspace. */
@@ -101,7 +113,6 @@ typedef struct {
     int zero_point;
     int has_extra, unused;
     rk_real_bits threshold[RK_MAX_LEVELS];
-    rk_real_bits patch_scale, fill; /* a sum times patch_scale is in the patches' units */
     rk_rows coordinates;
     rk_column box_images, box_levels;
     rk_layout patches;
@@ -121,21 +132,28 @@ typedef struct {
     rk_slot slot[RK_SLOTS];
 } rk_call;
 
-/* The workspace starts with the row at which the list of boxes ends. */
+/* The workspace starts with the row at which the list of boxes ends. Any masks follow the head. */
 enum { RK_WORKSPACE_HEAD = 256 };
+
+/* The most channels that a thread works on at once. An OpenCL program knows its own. */
+#if defined(RK_WIDTH) && RK_WIDTH <= 4
+enum { RK_MAX_WIDTH = 4 };
+#else
+enum { RK_MAX_WIDTH = 8 };
+#endif
 
 /* Shapes that the planner and the kernels both know. */
 enum {
     RK_QUAD = 4,             /* channels in one packed access */
-    RK_MAX_WIDTH = 8,        /* channels that a thread works on at once */
     RK_FORWARD_HEAD = 384,   /* bytes of shared memory before the forward tables */
     RK_LISTING_BYTES = 1280, /* shared memory before a tile's list of boxes */
     RK_MASK_BITS = 32,
-    RK_STRIP = 8,      /* pixels in a row of a tile of the gather kernel */
-    RK_MAX_STRIPS = 8, /* rows in a tile of the gather kernel */
-    RK_GATHER_MASKS = RK_MAX_STRIPS + 2,
-    RK_COLUMN_ROWS = 4, /* rows in a tile of the columns kernel */
-    RK_BAND_PITCH = 9,  /* more than the pixels by which a bin can overlap the next */
+    RK_STRIP = 8,      /* pixels in a row of a tile of the gather kernels */
+    RK_MAX_STRIPS = 4, /* rows in such a tile */
+    RK_GATHER_MASKS = RK_MAX_STRIPS + 1 + RK_STRIP,
+    RK_COLUMN_BOX_BYTES = 112, /* shared memory for each box in a batch of the columns kernel */
+    RK_COLUMN_ROWS = 4,        /* rows in a tile of the columns kernel */
+    RK_BAND_PITCH = 9,         /* more than the pixels by which a bin can overlap the next */
     RK_REPACK_SIDE = 64,
 };
 

@@ -11,8 +11,15 @@ typedef struct {
     rk_values row[RK_COLUMN_ROWS];
 } rk_column_sums;
 
+/* One axis of a box, and the bins along it that may reach the tile. */
+typedef struct {
+    rk_axis axis;
+    rk_span bins;
+} rk_box_side;
+
 /* Each array has an entry for each thread, but where it says otherwise. */
 typedef struct {
+    RK_SHARED rk_box_side *sides;   /* x and y of each box in the batch */
     RK_SHARED rk_four *sums;        /* RK_COLUMN_ROWS arrays, by column of bins */
     RK_SHARED rk_four *row_weights; /* by row of bins */
     RK_SHARED rk_span *pixels;      /* by column of bins */
@@ -24,7 +31,9 @@ typedef struct {
 
 RK_DEVICE rk_column_tables rk_column_tables_of(const rk_call *call, RK_SHARED char *shared) {
     rk_column_tables tables;
-    tables.sums = (RK_SHARED rk_four *)rk_tile_memory(call, shared);
+    RK_SHARED char *start = rk_tile_memory(call, shared);
+    tables.sides = (RK_SHARED rk_box_side *)start;
+    tables.sums = (RK_SHARED rk_four *)(start + call->plan.backward.batch * RK_COLUMN_BOX_BYTES);
     tables.row_weights = tables.sums + RK_COLUMN_ROWS * rk_threads();
     tables.pixels = (RK_SHARED rk_span *)(tables.row_weights + rk_threads());
     tables.first = (RK_SHARED rk_u32 *)(tables.pixels + rk_threads());
@@ -67,8 +76,9 @@ RK_DEVICE bool rk_weigh_column(rk_rules rules, rk_axis axis, int q, rk_span tile
 
 RK_DEVICE void rk_weigh_row(rk_rules rules, rk_axis axis, int p, rk_span tile,
                             rk_column_tables tables) {
-    rk_values weights = rk_weights_on(rules, axis, p, tile, RK_COLUMN_ROWS);
-    tables.row_weights[rk_thread()] = rk_four_of(weights);
+    rk_weights weights = rk_weights_on(rules, axis, p, tile, RK_COLUMN_ROWS);
+    rk_four four = {{weights.at[0], weights.at[1], weights.at[2], weights.at[3]}};
+    tables.row_weights[rk_thread()] = four;
     if (weights.at[0] != 0 || weights.at[1] != 0 || weights.at[2] != 0 || weights.at[3] != 0) {
         rk_atomic_min(tables.first + rk_threads(), (rk_u32)rk_thread());
         rk_atomic_max(tables.last + rk_threads(), (rk_u32)rk_thread());
@@ -87,15 +97,18 @@ RK_DEVICE void rk_forget_bins(rk_column_tables tables, int i) {
 /* `column` is the thread's column of bins, from the first row in the tables. */
 RK_DEVICE void rk_add_column(rk_column_sums *sums, const rk_reader *reader,
                              const RK_GLOBAL char *column, rk_column_tables tables) {
-    enum { RK_AT_ONCE = 4 };
+    enum { RK_AT_ONCE = 8 };
     rk_span rows = rk_noted_bins(tables, rk_threads());
     RK_NO_UNROLL
     for (; rows.first < rows.end; rows.first += RK_AT_ONCE) {
         rk_raw raw[RK_AT_ONCE];
         RK_UNROLL
         for (int i = 0; i < RK_AT_ONCE; i++) {
-            rk_u32 p = rk_min(rows.first + i, rows.end - 1);
-            raw[i] = rk_fetch_from_buffer(column, reader, p * reader->stride[RK_Y]);
+            raw[i] = rk_no_raw();
+            if (rows.first + i < rows.end) {
+                raw[i] = rk_fetch_from_buffer(column, reader,
+                                              (rk_u32)(rows.first + i) * reader->stride[RK_Y]);
+            }
         }
         RK_UNROLL
         for (int i = 0; i < RK_AT_ONCE; i++) {
@@ -137,24 +150,41 @@ RK_DEVICE rk_column_sums rk_no_column_sums(void) {
     return sums;
 }
 
+/* Ends in a barrier. */
+RK_DEVICE void rk_find_sides(RK_PARAMETERS, int boxes) {
+    const RK_SHARED rk_tile_head *head = (const RK_SHARED rk_tile_head *)shared;
+    RK_NO_UNROLL
+    for (int i = rk_thread(); i < 2 * boxes; i += rk_threads()) {
+        rk_place place = rk_listed_place(call, memory, shared, rk_batch_rows(shared)[i / 2]);
+        rk_box_side side = {rk_axis_at(call, place, i % 2)};
+        side.bins = side.axis.bins > rk_threads()
+                        ? rk_bins_over(call->rules, side.axis, rk_side_of(head->tile.pixels, i % 2))
+                        : rk_span_of(0, side.axis.bins);
+        rk_column_tables_of(call, shared).sides[i] = side;
+    }
+    rk_barrier();
+}
+
 /* Takes the bins in squares of one row and column for each thread. */
 RK_DEVICE void rk_add_patch(RK_PARAMETERS, rk_column_sums *pixels, const rk_reader *reader,
-                            int row) {
+                            int box) {
     const RK_SHARED rk_tile_head *head = (const RK_SHARED rk_tile_head *)shared;
     rk_column_tables tables = rk_column_tables_of(call, shared);
-    rk_place place = rk_listed_place(call, memory, shared, row);
-    rk_axis x = rk_axis_at(call, place, RK_X);
-    rk_axis y = rk_axis_at(call, place, RK_Y);
-    const RK_GLOBAL char *patch = memory->buffer[RK_PATCHES] + rk_image_at(call->patches, row);
+    const RK_SHARED rk_box_side *x = tables.sides + 2 * box;
+    const RK_SHARED rk_box_side *y = x + 1;
+    const RK_GLOBAL char *patch =
+        memory->buffer[RK_PATCHES] + rk_image_at(call->patches, rk_batch_rows(shared)[box]);
+    int right = rk_is_empty(y->bins) ? 0 : x->bins.end;
     RK_NO_UNROLL
-    for (int left = 0; left < call->bins[RK_X]; left += rk_threads()) {
+    for (int left = x->bins.first; left < right; left += rk_threads()) {
         int q = left + rk_thread();
-        bool has_column = q < x.bins && rk_weigh_column(call->rules, x, q, head->pixels.x, tables);
+        bool has_column =
+            q < right && rk_weigh_column(call->rules, x->axis, q, head->tile.pixels.x, tables);
         rk_column_sums sums = rk_no_column_sums();
         RK_NO_UNROLL
-        for (int top = 0; top < call->bins[RK_Y]; top += rk_threads()) {
-            if (top + rk_thread() < y.bins) {
-                rk_weigh_row(call->rules, y, top + rk_thread(), head->pixels.y, tables);
+        for (int top = y->bins.first; top < y->bins.end; top += rk_threads()) {
+            if (top + rk_thread() < y->bins.end) {
+                rk_weigh_row(call->rules, y->axis, top + rk_thread(), head->tile.pixels.y, tables);
             }
             rk_barrier();
             if (has_column) {
@@ -168,8 +198,8 @@ RK_DEVICE void rk_add_patch(RK_PARAMETERS, rk_column_sums *pixels, const rk_read
             if (rk_thread() == 0) {
                 rk_forget_bins(tables, rk_threads());
             }
-            if (top + rk_threads() >= call->bins[RK_Y]) {
-                rk_blend_columns(pixels, tables, x.step < 0);
+            if (top + rk_threads() >= y->bins.end) {
+                rk_blend_columns(pixels, tables, x->axis.step < 0);
             }
             rk_barrier();
         }
@@ -181,24 +211,29 @@ RK_DEVICE void rk_gather_columns(RK_PARAMETERS, rk_variant variant) {
     for (int i = rk_thread(); i <= rk_threads(); i += rk_threads()) {
         rk_forget_bins(rk_column_tables_of(call, shared), i);
     }
-    rk_open_tile(call, shared);
+    rk_open_own_tile(call, shared);
     rk_reader reader =
         rk_channel_reader(call, variant, call->patches, 0, head->first_channel, 0, 0);
     rk_column_sums sums = rk_no_column_sums();
     for (int word = 0; word < rk_mask_words(call); word += rk_threads()) {
         rk_window window = rk_open_window(call, memory, shared, word);
-        for (int done = 0; done < window.total; done++) {
-            rk_list_batch(call, shared, &window, done);
-            rk_add_patch(RK_ARGUMENTS, &sums, &reader, *rk_batch_rows(shared));
+        for (int done = 0; done < window.total; done += call->plan.backward.batch) {
+            int count = rk_list_batch(call, shared, &window, done);
+            rk_find_sides(RK_ARGUMENTS, count);
+            RK_NO_UNROLL
+            for (int box = 0; box < count; box++) {
+                rk_add_patch(RK_ARGUMENTS, &sums, &reader, box);
+            }
+            rk_barrier();
         }
     }
     rk_layout layout = head->gradient;
-    rk_region tile = head->pixels;
-    int type = rk_type_of(variant.type, layout.dtype);
+    rk_region tile = head->tile.pixels;
+    int type = rk_type_in(variant, layout.dtype);
     RK_UNROLL
     for (int j = 0; j < RK_QUAD; j++) {
         int channel = head->first_channel + j;
-        RK_GLOBAL char *at = rk_slot_data(memory, head->slot) + layout.offset +
+        RK_GLOBAL char *at = rk_slot_data(memory, head->tile.slot) + layout.offset +
                              rk_channel_at(layout, channel) +
                              rk_pixel_at(layout, tile.x.first + rk_thread(), tile.y.first, 0);
         bool exists = channel < layout.stored_channels && tile.x.first + rk_thread() < tile.x.end;

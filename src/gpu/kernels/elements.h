@@ -26,6 +26,19 @@ RK_DEVICE rk_variant rk_variant_of(int type, bool packed, int width) {
     return variant;
 }
 
+/* An OpenCL program has one variant. Its compiler optimises each function before inlining it, and
+ * is much quicker if that is constant from the start, so fields are read only through this. */
+RK_DEVICE rk_variant rk_known(rk_variant variant) {
+#if defined(RK_BODY)
+    return rk_variant_of(RK_TYPE, RK_PACKED, RK_WIDTH);
+#else
+    return variant;
+#endif
+}
+
+RK_DEVICE bool rk_packs(rk_variant variant) { return rk_known(variant).packed; }
+RK_DEVICE int rk_width_of(rk_variant variant) { return rk_known(variant).width; }
+
 /* One number for each of a thread's channels: as stored, and as worked on. */
 typedef struct {
     rk_bits at[RK_MAX_WIDTH];
@@ -36,7 +49,11 @@ typedef struct {
 } __attribute__((aligned(16))) rk_values;
 
 RK_DEVICE rk_values rk_splat(rk_real value) {
-    rk_values values = {{value, value, value, value, value, value, value, value}};
+    rk_values values;
+    RK_UNROLL
+    for (int j = 0; j < RK_MAX_WIDTH; j++) {
+        values.at[j] = value;
+    }
     return values;
 }
 
@@ -79,6 +96,10 @@ RK_DEVICE int rk_type_of(int compiled, int called) {
 #else
     return compiled == RK_ANY ? called : compiled;
 #endif
+}
+
+RK_DEVICE int rk_type_in(rk_variant variant, int called) {
+    return rk_type_of(rk_known(variant).type, called);
 }
 
 RK_DEVICE int rk_size_of(int type) {
@@ -137,6 +158,7 @@ RK_DEVICE rk_real rk_read_real(const RK_GLOBAL char *at, int type) {
 /* Reads a thread's channels at any pixel of one image. */
 typedef struct {
     rk_variant variant;
+    int dtype;
     rk_u32 flip; /* 8-bit: turns a byte into the float 2^23 + q, or 2^23 + q + 128 if signed */
     float bias;
     rk_int64 stride[RK_AXES];
@@ -146,23 +168,27 @@ typedef struct {
 RK_DEVICE rk_reader rk_reader_of(rk_variant variant, rk_layout layout, int zero_point) {
     rk_u32 sign = layout.dtype == RK_I8 ? 128 : 0;
     rk_reader reader = {variant,
+                        layout.dtype,
                         0x4B000000 | sign,
                         (float)(8388608 + (int)sign + zero_point),
                         {layout.stride[RK_X], layout.stride[RK_Y], layout.stride[RK_Z]},
                         {0}};
-    reader.variant.type = rk_type_of(variant.type, layout.dtype);
     return reader;
+}
+
+RK_DEVICE int rk_read_type(const rk_reader *reader) {
+    return rk_type_in(reader->variant, reader->dtype);
 }
 
 /* Channel j of thread `lane` of 2^lane_bits, which between them read neighbouring memory. */
 RK_DEVICE int rk_lane_channel(rk_variant variant, int lane, int lane_bits, int j) {
-    return variant.packed ? (((j / RK_QUAD) << lane_bits) + lane) * RK_QUAD + j % RK_QUAD
-                          : (j << lane_bits) + lane;
+    return rk_packs(variant) ? (((j / RK_QUAD) << lane_bits) + lane) * RK_QUAD + j % RK_QUAD
+                             : (j << lane_bits) + lane;
 }
 
 /* Threads past the last channel read it again, and their results are dropped. */
 RK_DEVICE int rk_readable_channel(rk_variant variant, int channel, int channels) {
-    return rk_min(channel, variant.packed ? (channels - 1) & -RK_QUAD : channels - 1);
+    return rk_min(channel, rk_packs(variant) ? (channels - 1) & -RK_QUAD : channels - 1);
 }
 
 RK_DEVICE rk_raw rk_no_raw(void) {
@@ -174,14 +200,14 @@ RK_DEVICE rk_raw rk_no_raw(void) {
 RK_DEVICE rk_raw rk_fetch_from_buffer(const RK_GLOBAL char *data, const rk_reader *reader,
                                       rk_int64 offset) {
     rk_raw raw = rk_no_raw();
-    int size = rk_size_of(reader->variant.type);
+    int size = rk_size_of(rk_read_type(reader));
     RK_UNROLL
     for (int j = 0; j < RK_MAX_WIDTH; j++) {
-        if (j >= reader->variant.width || (reader->variant.packed && j % RK_QUAD != 0)) {
+        if (j >= rk_width_of(reader->variant) || (rk_packs(reader->variant) && j % RK_QUAD != 0)) {
             continue;
         }
         const RK_GLOBAL char *at = data + reader->channel[j] + offset;
-        if (!reader->variant.packed) {
+        if (!rk_packs(reader->variant)) {
             raw.at[j] = rk_read_bits(at, size);
         } else if (size == 4) {
             uint4 words = rk_read16(at);
@@ -201,17 +227,19 @@ RK_DEVICE rk_raw rk_fetch_from_buffer(const RK_GLOBAL char *data, const rk_reade
 }
 
 #if defined(RK_IMAGE_MAPS)
+RK_DEVICE rk_u32 rk_lane_at(uint4 texel, rk_int64 offset) {
+    int lane = (int)(offset >> 2) & 3;
+    return lane < 2 ? (lane == 0 ? texel.x : texel.y) : (lane == 2 ? texel.z : texel.w);
+}
+
 RK_DEVICE rk_raw rk_fetch(RK_SOURCE source, const rk_reader *reader, rk_int64 offset) {
     rk_raw raw = rk_no_raw();
     RK_UNROLL
     for (int j = 0; j < RK_MAX_WIDTH; j++) {
-        bool packed = reader->variant.packed;
-        if (j < reader->variant.width) {
+        bool packed = rk_packs(reader->variant);
+        if (j < rk_width_of(reader->variant)) {
             rk_int64 at = reader->channel[packed ? j & -RK_QUAD : j] + offset;
-            uint4 texel = rk_read_texel(source, at);
-            int lane = packed ? j % RK_QUAD : (int)(at >> 2) & 3;
-            raw.at[j] =
-                lane < 2 ? (lane == 0 ? texel.x : texel.y) : (lane == 2 ? texel.z : texel.w);
+            raw.at[j] = rk_lane_at(rk_read_texel(source, at), packed ? j * 4 : at);
         }
     }
     return raw;
@@ -224,17 +252,17 @@ RK_DEVICE rk_raw rk_fetch(RK_SOURCE source, const rk_reader *reader, rk_int64 of
 
 RK_DEVICE rk_values rk_decode(const rk_reader *reader, rk_raw raw) {
     rk_values values = rk_splat(0);
-    int type = reader->variant.type;
+    int type = rk_read_type(reader);
     int size = rk_size_of(type);
     RK_UNROLL
     for (int j = 0; j < RK_MAX_WIDTH; j++) {
         rk_bits bits = raw.at[j];
-        if (reader->variant.packed && size == 2) {
+        if (rk_packs(reader->variant) && size == 2) {
             bits = raw.at[(j & -RK_QUAD) + j % RK_QUAD / 2] >> (j % 2 * 16);
-        } else if (reader->variant.packed && size == 1) {
+        } else if (rk_packs(reader->variant) && size == 1) {
             bits = raw.at[j & -RK_QUAD] >> (j % RK_QUAD * 8) & 255;
         }
-        if (j < reader->variant.width) {
+        if (j < rk_width_of(reader->variant)) {
             values.at[j] = size == 1 ? rk_as_float((rk_u32)bits ^ reader->flip) - reader->bias
                                      : rk_widen(bits, type);
         }
@@ -292,6 +320,20 @@ RK_DEVICE void rk_write_quad(RK_GLOBAL char *at, rk_raw raw, int j, int size) {
     }
 }
 
+/* The first `count` of four elements that lie `step` bytes apart, in one store if they allow it. */
+RK_DEVICE void rk_write_run(RK_GLOBAL char *at, rk_int64 step, rk_raw raw, int count, int size) {
+    if (count >= RK_QUAD && step == size && ((size_t)at & (RK_QUAD * size - 1)) == 0) {
+        rk_write_quad(at, raw, 0, size);
+        return;
+    }
+    RK_UNROLL
+    for (int j = 0; j < RK_QUAD; j++) {
+        if (j < count) {
+            rk_write(at + j * step, raw.at[j], size);
+        }
+    }
+}
+
 /* ---- Counting ---- */
 
 /* Takes the lowest digit, in base `base`, off a number. */
@@ -325,6 +367,13 @@ RK_DEVICE int rk_take_small_digit(int *number, rk_divisor divisor) {
 
 RK_DEVICE int rk_pieces(int total, int piece) { return (int)((rk_u32)(total - 1) / piece) + 1; }
 RK_DEVICE int rk_lowest_bit(rk_u32 word) { return rk_count_bits(~word & (word - 1)); }
+
+/* Gives RK_MASK_BITS if there are none left. */
+RK_DEVICE int rk_take_bit(rk_u32 *bits) {
+    int bit = rk_lowest_bit(*bits);
+    *bits &= *bits - 1;
+    return bit;
+}
 
 /* Selects where it could index, which would move the three out of registers. */
 RK_DEVICE int rk_along(int axis, int x, int y, int z) {

@@ -68,7 +68,7 @@ RK_DEVICE bool rk_walk_bin(RK_PARAMETERS, rk_variant variant, int method, const 
         rk_layout tangent = rk_slot_of(call, slot).layout;
         tangent.offset = rk_image_at(tangent, head->image);
         rk_reader other = rk_reader_at(call, variant, tangent, channels, bin);
-        *values = rk_candidate(rules, RK_SLOT_SOURCE(slot), &other, winner.sample, winner.tap);
+        *values = rk_candidate(rules, RK_TANGENT_SOURCE(slot), &other, winner.sample, winner.tap);
     }
     return true;
 }
@@ -78,7 +78,8 @@ RK_DEVICE int rk_patch_type(const rk_call *call, rk_variant variant) {
 #if defined(RK_IMAGE_MAPS)
     return call->patches.dtype;
 #else
-    return rk_type_of(variant.type == RK_U8 ? RK_ANY : variant.type, call->patches.dtype);
+    return rk_type_of(rk_known(variant).type == RK_U8 ? RK_ANY : rk_known(variant).type,
+                      call->patches.dtype);
 #endif
 }
 
@@ -94,7 +95,7 @@ RK_DEVICE bool rk_gives_indices(const rk_call *call, int method) {
 /* Results that are read along the channels and written along the bins pass through a stage in
  * shared memory, which holds a row of bins for each channel. */
 RK_DEVICE bool rk_is_staged(const rk_call *call, rk_variant variant) {
-    return variant.packed && call->plan.forward.stage != 0;
+    return rk_packs(variant) && call->plan.forward.stage != 0;
 }
 
 RK_DEVICE RK_SHARED rk_u32 *rk_stage(const rk_call *call, RK_SHARED char *shared, int which) {
@@ -121,7 +122,7 @@ RK_DEVICE rk_writer rk_writer_of(RK_PARAMETERS, rk_variant variant, int which,
     for (int j = 0; j < RK_MAX_WIDTH; j++) {
         int channel = rk_channel_of(call, variant, channels, j);
         writer.channel[j] = tile + rk_channel_at(layout, channel);
-        writer.exists[j] = j < variant.width && channel < layout.stored_channels;
+        writer.exists[j] = j < rk_width_of(variant) && channel < layout.stored_channels;
     }
     int first = rk_channel_of(call, variant, channels, 0) - head->first_channel;
     writer.stage = rk_stage(call, shared, which) + first * call->plan.forward.stage_pitch;
@@ -134,7 +135,7 @@ RK_DEVICE void rk_put(const rk_call *call, rk_variant variant, int which, const 
         RK_UNROLL
         for (int j = 0; j < RK_MAX_WIDTH; j++) {
             int channel = rk_lane_channel(variant, 0, call->plan.forward.lane_bits, j);
-            if (j < variant.width) {
+            if (j < rk_width_of(variant)) {
                 writer->stage[channel * call->plan.forward.stage_pitch + number] =
                     (rk_u32)raw.at[j];
             }
@@ -144,7 +145,7 @@ RK_DEVICE void rk_put(const rk_call *call, rk_variant variant, int which, const 
     rk_int64 offset = rk_pixel_at(rk_output_layout(call, which), within.x, within.y, within.z);
     RK_UNROLL
     for (int j = 0; j < RK_MAX_WIDTH; j++) {
-        if (writer->exists[j] && !variant.packed) {
+        if (writer->exists[j] && !rk_packs(variant)) {
             rk_write(writer->channel[j] + offset, raw.at[j], size);
         } else if (writer->exists[j] && j % RK_QUAD == 0) {
             rk_write_quad(writer->channel[j] + offset, raw, j, size);
@@ -183,7 +184,7 @@ RK_DEVICE rk_raw rk_finish_bin(const rk_call *call, rk_variant variant, rk_chann
     }
     if (call->plan.forward.channels > call->patch_channels) {
         RK_NO_UNROLL
-        for (int padding = variant.width - 1;
+        for (int padding = rk_width_of(variant) - 1;
              padding >= 0 &&
              rk_channel_of(call, variant, channels, padding) >= call->patch_channels;
              padding--) {
@@ -211,10 +212,14 @@ RK_DEVICE void rk_forward_bins(RK_PARAMETERS, rk_variant variant, int method, rk
         within.x = rk_take_small_digit(&within.z, columns);
         within.y = rk_take_small_digit(&within.z, rows);
         rk_triple bin = {first.x + within.x, first.y + within.y, first.z + within.z};
-        if (!variant.packed && method != RK_BY_BLENDS && call->rules.position_sensitive) {
+        if (!rk_packs(variant) && method != RK_BY_BLENDS && call->rules.position_sensitive) {
             reader = rk_reader_at(call, variant, head->map, channels, bin);
         }
-        rk_raw indices = {{~0U, ~0U, ~0U, ~0U, ~0U, ~0U, ~0U, ~0U}};
+        rk_raw indices;
+        RK_UNROLL
+        for (int j = 0; j < RK_MAX_WIDTH; j++) {
+            indices.at[j] = ~0U;
+        }
         rk_values values = rk_splat(0);
         if (!rk_has_taps(method) && head->state != RK_SOUND) {
             values = rk_splat(head->state == RK_BAD ? NAN : 0);
@@ -222,9 +227,9 @@ RK_DEVICE void rk_forward_bins(RK_PARAMETERS, rk_variant variant, int method, rk
                                                           within, &values, &indices)
                                         : !rk_walk_bin(RK_ARGUMENTS, variant, method, &reader,
                                                        channels, bin, &values)) {
-            values = rk_splat(rk_real_of(call->fill));
-        } else if (rk_size_of(reader.variant.type) == 1) {
-            values = rk_add_scaled(rk_splat(0), rk_real_of(call->patch_scale), values);
+            values = rk_splat(rk_real_of(call->plan.forward.fill));
+        } else if (rk_size_of(rk_read_type(&reader)) == 1) {
+            values = rk_add_scaled(rk_splat(0), rk_real_of(call->plan.forward.patch_scale), values);
         }
         rk_raw raw = rk_finish_bin(call, variant, channels, values, &indices);
         rk_put(call, variant, RK_PATCHES, &patches, number, within, raw,
@@ -237,7 +242,7 @@ RK_DEVICE void rk_forward_bins(RK_PARAMETERS, rk_variant variant, int method, rk
 
 /* A step is the channels that the lanes of one bin take at once. */
 RK_DEVICE int rk_chunk_steps(const rk_call *call, rk_variant variant) {
-    return call->plan.forward.chunk / variant.width >> call->plan.forward.lane_bits;
+    return call->plan.forward.chunk / rk_width_of(variant) >> call->plan.forward.lane_bits;
 }
 
 /* Threads run along the lanes, then the bins, then the steps. */
@@ -255,8 +260,8 @@ RK_DEVICE void rk_forward_steps(RK_PARAMETERS, rk_variant variant, int method, r
     RK_NO_UNROLL
     for (channels.step += channels.step < teams ? 0 : steps.end;
          channels.step < steps.end - steps.first; channels.step += teams) {
-        channels.first =
-            head->first_channel + ((steps.first + channels.step) * variant.width << plan.lane_bits);
+        channels.first = head->first_channel +
+                         ((steps.first + channels.step) * rk_width_of(variant) << plan.lane_bits);
         if (rk_channel_of(call, variant, channels, 0) < plan.channels) {
             rk_forward_bins(RK_ARGUMENTS, variant, method, channels, number, at_once.base, columns,
                             rows);
@@ -264,9 +269,11 @@ RK_DEVICE void rk_forward_steps(RK_PARAMETERS, rk_variant variant, int method, r
     }
 }
 
-/* A box that has no taps, or too many. One copy serves every variant. */
+RK_DEVICE rk_variant rk_rare_variant(void) { return rk_variant_of(RK_ANY, false, 1); }
+
+/* A box that has no taps, or too many. Under CUDA one copy serves every variant. */
 RK_DEVICE_CALL void rk_forward_rare_box(RK_PARAMETERS) {
-    rk_variant variant = rk_variant_of(RK_ANY, false, 1);
+    rk_variant variant = rk_rare_variant();
     rk_forward_steps(RK_ARGUMENTS, variant, RK_BY_SAMPLES,
                      rk_span_of(0, rk_chunk_steps(call, variant)));
 }
@@ -305,10 +312,10 @@ RK_DEVICE void rk_forward(RK_PARAMETERS, rk_variant variant, int method) {
     } else {
         rk_forward_steps(RK_ARGUMENTS, variant, method, rk_span_of(0, steps));
     }
-    if (variant.packed) {
+    if (rk_packs(variant)) {
         rk_barrier();
     }
-    if (rk_is_staged(call, variant) && steps > 0) {
+    if (is_here && rk_is_staged(call, variant) && (!is_rare || rk_packs(rk_rare_variant()))) {
         rk_flush_stage(RK_ARGUMENTS, RK_PATCHES, rk_size_of(rk_patch_type(call, variant)));
         if (rk_gives_indices(call, method)) {
             rk_flush_stage(RK_ARGUMENTS, RK_EXTRA, 4);

@@ -8,7 +8,7 @@
 RK_DEVICE void rk_repack(RK_PARAMETERS, rk_variant variant) {
     enum { RK_PITCH = RK_REPACK_SIDE + 1, RK_AT_ONCE = 16, RK_QUADS = RK_REPACK_SIDE / RK_QUAD };
     RK_SHARED rk_u32 *square = (RK_SHARED rk_u32 *)shared;
-    int size = rk_size_of(rk_type_of(variant.type, call->slot[0].layout.dtype));
+    int size = rk_size_of(rk_type_in(variant, call->slot[0].layout.dtype));
     rk_int64 tile = rk_block(call);
     int first_channel = rk_take_digit(&tile, call->plan.repack.chunks) * RK_REPACK_SIDE;
     int channels = rk_min(call->map_channels - first_channel, RK_REPACK_SIDE);

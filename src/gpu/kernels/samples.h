@@ -13,6 +13,11 @@ typedef struct {
     rk_span x, y, z;
 } rk_region;
 
+RK_DEVICE rk_span rk_side_of(rk_region region, int axis) {
+    return rk_span_of(rk_along(axis, region.x.first, region.y.first, region.z.first),
+                      rk_along(axis, region.x.end, region.y.end, region.z.end));
+}
+
 typedef struct {
     rk_taps x, y, z;
 } rk_sample;
@@ -237,7 +242,7 @@ RK_DEVICE rk_reader rk_channel_reader(const rk_call *call, rk_variant variant, r
 RK_DEVICE rk_reader rk_bin_reader(const rk_call *call, rk_variant variant, rk_layout layout,
                                   rk_int64 offset, rk_triple bin, int first, int lane,
                                   int lane_bits) {
-    if (variant.packed || !call->rules.position_sensitive) {
+    if (rk_packs(variant) || !call->rules.position_sensitive) {
         return rk_channel_reader(call, variant, layout, offset, first, lane, lane_bits);
     }
     rk_reader reader = rk_reader_of(variant, layout, call->zero_point);

@@ -4,10 +4,14 @@
 #ifndef RK_GPU_KERNELS_SCATTER_H
 #define RK_GPU_KERNELS_SCATTER_H
 
+#include "gpu/kernels/culling.h"
 #include "gpu/kernels/exact_sum.h"
-#include "gpu/kernels/tiles.h"
 
-enum { RK_TO_INDICES, RK_TO_SAMPLES, RK_TO_WINNERS };
+enum { RK_TO_INDICES, RK_TO_SAMPLES, RK_TO_ROTATED, RK_TO_WINNERS };
+
+RK_DEVICE rk_rules rk_scatter_rules(const rk_call *call, int target) {
+    return target == RK_TO_ROTATED ? rk_rotated_rules(call->rules) : rk_upright_rules(call->rules);
+}
 
 /* An element of a patch, and the channel of the tile that it feeds. */
 typedef struct {
@@ -21,9 +25,9 @@ RK_DEVICE int rk_tile_pixels(const rk_call *call) {
            call->plan.backward.tile[RK_Z];
 }
 
-/* Element `number` of those in each patch that feed the tile's `channels` channels. */
+/* Element `number` of those in some bins of a patch that feed the tile's `channels` channels. */
 RK_DEVICE rk_element rk_element_of(const rk_call *call, int first_channel, int channels,
-                                   rk_int64 number) {
+                                   rk_region bins, rk_int64 number) {
     rk_element element;
     int channel = 0;
     if (call->rules.position_sensitive) {
@@ -32,9 +36,9 @@ RK_DEVICE rk_element rk_element_of(const rk_call *call, int first_channel, int c
     } else if (call->plan.backward.channels_last) {
         channel = rk_take_digit(&number, channels);
     }
-    element.bin.x = rk_take_digit(&number, call->bins[RK_X]);
-    element.bin.y = rk_take_digit(&number, call->bins[RK_Y]);
-    element.bin.z = rk_take_digit(&number, call->bins[RK_Z]);
+    element.bin.x = bins.x.first + rk_take_digit(&number, bins.x.end - bins.x.first);
+    element.bin.y = bins.y.first + rk_take_digit(&number, bins.y.end - bins.y.first);
+    element.bin.z = bins.z.first + rk_take_digit(&number, bins.z.end - bins.z.first);
     channel += call->rules.position_sensitive ? 0 : (int)number;
     element.patch_channel = call->rules.position_sensitive ? (int)number : first_channel + channel;
     element.first_cell = channel * rk_tile_pixels(call);
@@ -59,10 +63,10 @@ RK_DEVICE void rk_offer_tap(const rk_call *call, rk_cells cells, rk_region pixel
 RK_DEVICE void rk_offer_bin(RK_PARAMETERS, rk_variant variant, int target, rk_cells cells,
                             rk_element element, int row, int round) {
     const RK_SHARED rk_tile_head *head = (const RK_SHARED rk_tile_head *)shared;
-    rk_region pixels = head->pixels;
-    rk_rules rules = target == RK_TO_WINNERS ? rk_upright_rules(call->rules) : call->rules;
+    rk_region pixels = head->tile.pixels;
+    rk_rules rules = rk_scatter_rules(call, target);
     rk_frame frame = rk_frame_of(call, rules, rk_listed_place(call, memory, shared, row));
-    if (target == RK_TO_WINNERS) {
+    if (target != RK_TO_SAMPLES) {
         frame = rk_grid_frame(rules, frame);
     }
     rk_walk walk = rk_walk_of(rules, &frame, element.bin, pixels);
@@ -73,7 +77,7 @@ RK_DEVICE void rk_offer_bin(RK_PARAMETERS, rk_variant variant, int target, rk_ce
         rk_read_real(memory->buffer[RK_PATCHES] + rk_image_at(call->patches, row) +
                          rk_element_at(call->patches, element.patch_channel, element.bin),
                      rk_type_of(RK_ANY, call->patches.dtype));
-    if (target == RK_TO_SAMPLES) {
+    if (target != RK_TO_WINNERS) {
         gradient *= rk_walk_weight(&walk);
         do {
             RK_NO_UNROLL
@@ -83,10 +87,10 @@ RK_DEVICE void rk_offer_bin(RK_PARAMETERS, rk_variant variant, int target, rk_ce
         } while (rk_next_sample(rules, &frame, &walk));
         return;
     }
-    int slot = call->level_count + head->slot;
+    int slot = call->level_count + head->tile.slot;
     rk_layout map = rk_slot_of(call, slot).layout;
-    rk_reader reader = rk_bin_reader(call, variant, map, rk_image_at(map, head->image), element.bin,
-                                     element.patch_channel, 0, 0);
+    rk_reader reader = rk_bin_reader(call, variant, map, rk_image_at(map, head->tile.image),
+                                     element.bin, element.patch_channel, 0, 0);
     rk_winner winner;
     rk_maximum(rules, &frame, element.bin, RK_SLOT_SOURCE(slot), &reader, &winner);
     RK_NO_UNROLL
@@ -102,8 +106,8 @@ RK_DEVICE void rk_offer_to_indices(RK_PARAMETERS, rk_variant variant, rk_cells c
                                    rk_element element, rk_span boxes, int step, int round) {
     enum { RK_AT_ONCE = 8 };
     const RK_SHARED rk_tile_head *head = (const RK_SHARED rk_tile_head *)shared;
-    rk_span pixels = head->pixels.x;
-    int type = rk_type_of(variant.type, call->patches.dtype);
+    rk_span pixels = head->tile.pixels.x;
+    int type = rk_type_in(variant, call->patches.dtype);
     const RK_GLOBAL char *gradients =
         memory->buffer[RK_PATCHES] +
         rk_element_at(call->patches, element.patch_channel, element.bin);
@@ -131,29 +135,54 @@ RK_DEVICE void rk_offer_to_indices(RK_PARAMETERS, rk_variant variant, rk_cells c
     }
 }
 
+RK_DEVICE rk_int64 rk_volume_of(rk_region region) {
+    return (rk_int64)rk_max(region.x.end - region.x.first, 0) *
+           rk_max(region.y.end - region.y.first, 0) * rk_max(region.z.end - region.z.first, 0);
+}
+
 /* With fewer elements than threads, groups of threads take the boxes in turn. */
-RK_DEVICE void rk_offer_batch(RK_PARAMETERS, rk_variant variant, int target, rk_cells cells,
-                              int count, int round) {
+RK_DEVICE void rk_offer_boxes(RK_PARAMETERS, rk_variant variant, int target, rk_cells cells,
+                              rk_span boxes, rk_region bins, int round) {
     const RK_SHARED rk_tile_head *head = (const RK_SHARED rk_tile_head *)shared;
     int channels = rk_clamp(call->map_channels - head->first_channel, 0, call->plan.backward.chunk);
-    rk_int64 elements = call->rules.position_sensitive ? channels : channels * rk_bin_count(call);
+    rk_int64 elements = call->rules.position_sensitive ? channels : channels * rk_volume_of(bins);
     int group_size = elements < rk_threads() ? rk_max((int)elements, 1) : rk_threads();
     int groups = rk_threads() / group_size;
     int group = rk_thread() / group_size;
+    boxes.first += group;
     RK_NO_UNROLL
     for (rk_int64 number = rk_thread() - group * group_size; group < groups && number < elements;
          number += group_size) {
-        rk_element element = rk_element_of(call, head->first_channel, channels, number);
+        rk_element element = rk_element_of(call, head->first_channel, channels, bins, number);
         if (target == RK_TO_INDICES) {
-            rk_offer_to_indices(RK_ARGUMENTS, variant, cells, element, rk_span_of(group, count),
-                                groups, round);
+            rk_offer_to_indices(RK_ARGUMENTS, variant, cells, element, boxes, groups, round);
             continue;
         }
         RK_NO_UNROLL
-        for (int box = group; box < count; box += groups) {
+        for (int box = boxes.first; box < boxes.end; box += groups) {
             rk_offer_bin(RK_ARGUMENTS, variant, target, cells, element, rk_batch_rows(shared)[box],
                          round);
         }
+    }
+}
+
+/* Culled boxes go one at a time, each with its own bins. */
+RK_DEVICE void rk_offer_batch(RK_PARAMETERS, rk_variant variant, int target, rk_cells cells,
+                              const RK_SHARED rk_culled *culled, int count, int round) {
+    bool culls = call->plan.backward.culls;
+    int run = culls ? 1 : count;
+    RK_NO_UNROLL
+    for (int box = 0; box < count; box += run) {
+        rk_region bins = {{0, call->bins[RK_X]}, {0, call->bins[RK_Y]}, {0, call->bins[RK_Z]}};
+        if (culls && target == RK_TO_INDICES) {
+            bins.y = rk_band_rows(call, culled[box].side[RK_Y]);
+        } else if (culls) {
+            bins.x = culled[box].side[RK_X];
+            bins.y = culled[box].side[RK_Y];
+            bins.z = culled[box].side[RK_Z];
+        }
+        rk_offer_boxes(RK_ARGUMENTS, variant, target, cells, rk_span_of(box, box + run), bins,
+                       round);
     }
 }
 
@@ -161,7 +190,7 @@ RK_DEVICE void rk_write_sums(RK_PARAMETERS, const RK_SHARED rk_real *sums) {
     const RK_SHARED rk_tile_head *head = (const RK_SHARED rk_tile_head *)shared;
     rk_backward_plan plan = call->plan.backward;
     rk_layout layout = head->gradient;
-    rk_region pixels = head->pixels;
+    rk_region pixels = head->tile.pixels;
     int type = rk_type_of(RK_ANY, layout.dtype);
     rk_divisor lanes = rk_divisor_of(plan.channels_last ? plan.chunk : 1);
     rk_divisor area = rk_divisor_of(rk_tile_pixels(call));
@@ -185,7 +214,7 @@ RK_DEVICE void rk_write_sums(RK_PARAMETERS, const RK_SHARED rk_real *sums) {
             y = (int)x / head->map_width;
             x -= y * head->map_width;
         }
-        rk_write(rk_slot_data(memory, head->slot) + layout.offset +
+        rk_write(rk_slot_data(memory, head->tile.slot) + layout.offset +
                      rk_channel_at(layout, head->first_channel + channel) +
                      rk_pixel_at(layout, (int)x, y, z),
                  rk_narrow(sum, type, 0), rk_size_of(type));
@@ -197,18 +226,29 @@ RK_DEVICE void rk_scatter(RK_PARAMETERS, rk_variant variant, int target) {
     RK_SHARED rk_real *sums = (RK_SHARED rk_real *)rk_tile_memory(call, shared);
     int count = rk_tile_pixels(call) * plan.chunk;
     rk_cells cells = {(RK_SHARED rk_u32 *)(sums + count), count, plan.precision};
+    RK_SHARED rk_culled *culled = (RK_SHARED rk_culled *)(cells.words + (2 * RK_LIMBS + 1) * count);
     for (int cell = rk_thread(); cell < count; cell += rk_threads()) {
         sums[cell] = 0;
         rk_clear_cell(cells, cell);
     }
-    rk_open_tile(call, shared);
+    rk_open_own_tile(call, shared);
     for (int word = 0; word < rk_mask_words(call); word += rk_threads()) {
         rk_window window = rk_open_window(call, memory, shared, word);
         for (int done = 0; done < window.total; done += plan.batch) {
+            if (target == RK_TO_INDICES) {
+                rk_forget_bands(call, culled);
+            }
             int boxes = rk_list_batch(call, shared, &window, done);
+            if (target == RK_TO_INDICES) {
+                rk_cull_bands(RK_ARGUMENTS, culled, plan.culls ? boxes : 0);
+            } else {
+                rk_cull_bins(RK_ARGUMENTS, rk_scatter_rules(call, target), culled,
+                             plan.culls ? boxes : 0);
+            }
+            rk_barrier();
             RK_NO_UNROLL
             for (int round = RK_MEASURING; round <= RK_ADDING; round++) {
-                rk_offer_batch(RK_ARGUMENTS, variant, target, cells, boxes, round);
+                rk_offer_batch(RK_ARGUMENTS, variant, target, cells, culled, boxes, round);
                 rk_barrier();
             }
             for (int cell = rk_thread(); cell < count; cell += rk_threads()) {
@@ -227,6 +267,10 @@ RK_DEVICE void rk_scatter_to_indices(RK_PARAMETERS, rk_variant variant) {
 
 RK_DEVICE void rk_scatter_to_samples(RK_PARAMETERS, rk_variant variant) {
     rk_scatter(RK_ARGUMENTS, variant, RK_TO_SAMPLES);
+}
+
+RK_DEVICE void rk_scatter_to_rotated(RK_PARAMETERS, rk_variant variant) {
+    rk_scatter(RK_ARGUMENTS, variant, RK_TO_ROTATED);
 }
 
 RK_DEVICE void rk_scatter_to_winners(RK_PARAMETERS, rk_variant variant) {

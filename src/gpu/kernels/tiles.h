@@ -52,26 +52,40 @@ RK_DEVICE rk_int64 rk_element_at(rk_layout layout, int channel, rk_triple bin) {
     return rk_channel_at(layout, channel) + rk_pixel_at(layout, bin.x, bin.y, bin.z);
 }
 
-/* A block for each box finds the span of its indices, which need not come from a forward pass. */
+/* The least and the greatest index in each band of each box. */
+RK_DEVICE RK_GLOBAL char *rk_index_span(const rk_call *call, const rk_memory *memory, int row,
+                                        int band) {
+    return memory->buffer[RK_WORKSPACE] + call->plan.backward.index_spans +
+           ((rk_int64)row * call->plan.backward.bands + band) * 8;
+}
+
+RK_DEVICE rk_span rk_band_rows(const rk_call *call, rk_span bands) {
+    int rows = call->plan.backward.band_rows;
+    return rk_span_of(bands.first * rows, rk_min(bands.end * rows, call->bins[RK_Y]));
+}
+
+/* A block for each band finds the span of its indices, which need not come from a forward pass. */
 RK_DEVICE void rk_span_indices(RK_PARAMETERS, rk_variant variant) {
     RK_SHARED rk_u32 *bounds = (RK_SHARED rk_u32 *)shared;
-    int row = (int)rk_block(call);
+    rk_int64 row = rk_block(call);
+    int band = rk_take_digit(&row, call->plan.backward.bands);
     if (rk_thread() == 0) {
         bounds[0] = ~0U;
         bounds[1] = 0;
     }
     rk_barrier();
     rk_layout layout = call->extra.indices;
-    const RK_GLOBAL char *at = memory->buffer[RK_EXTRA] + rk_image_at(layout, row);
+    const RK_GLOBAL char *at = memory->buffer[RK_EXTRA] + rk_image_at(layout, (int)row);
     rk_u32 least = ~0U;
     int most = 0;
     bool channels_first = layout.block_stride == 4;
-    rk_int64 bins = rk_bin_count(call);
+    rk_span rows = rk_band_rows(call, rk_span_of(band, band + 1));
+    rk_int64 bins = (rk_int64)call->bins[RK_X] * (rows.end - rows.first);
     for (rk_int64 i = rk_thread(); i < bins * call->patch_channels; i += rk_threads()) {
         rk_int64 rest = i;
         int channel = channels_first ? rk_take_digit(&rest, call->patch_channels) : 0;
         rk_triple bin = {rk_take_digit(&rest, call->bins[RK_X]), 0, 0};
-        bin.y = rk_take_digit(&rest, call->bins[RK_Y]);
+        bin.y = rows.first + rk_take_digit(&rest, rows.end - rows.first);
         rk_u32 index = rk_read4(at + rk_element_at(layout, channel + (int)rest, bin));
         least = index < least ? index : least;
         most = rk_max((int)index, most);
@@ -81,9 +95,21 @@ RK_DEVICE void rk_span_indices(RK_PARAMETERS, rk_variant variant) {
     rk_barrier();
     if (rk_thread() == 0) {
         uint2 span = {bounds[0], bounds[1]};
-        ((RK_GLOBAL uint2 *)(memory->buffer[RK_WORKSPACE] + call->plan.backward.index_spans))[row] =
-            span;
+        *(RK_GLOBAL uint2 *)rk_index_span(call, memory, (int)row, band) = span;
     }
+}
+
+/* The part of `pixels` between the indices of some bands. */
+RK_DEVICE rk_span rk_indices_on(const rk_call *call, const rk_memory *memory, int row,
+                                rk_span bands, rk_span pixels) {
+    rk_u32 least = pixels.end;
+    int most = 0;
+    for (; bands.first < bands.end; bands.first++) {
+        uint2 span = rk_read8(rk_index_span(call, memory, row, bands.first));
+        least = span.x < least ? span.x : least;
+        most = rk_max((int)span.y, most);
+    }
+    return rk_span_of(rk_max((int)least, pixels.first), rk_min(most, pixels.end - 1) + 1);
 }
 
 /* The pixels to which a sound box can send a gradient. */
@@ -91,11 +117,9 @@ RK_DEVICE rk_region rk_reach_of(const rk_call *call, const rk_memory *memory, rk
                                 int row) {
     rk_region reach = {{0, place.size[RK_X] * place.size[RK_Y]}, {0, 1}, {0, 1}};
     if (rk_follows_indices(call->rules)) {
-        rk_int64 spans = call->plan.backward.index_spans;
-        if (spans != 0) {
-            uint2 span = rk_read8(memory->buffer[RK_WORKSPACE] + spans + (rk_int64)row * 8);
-            reach.x.first = (int)span.x < 0 ? reach.x.end : (int)span.x;
-            reach.x.end = rk_min((int)span.y, reach.x.end - 1) + 1;
+        if (call->plan.backward.index_spans != 0) {
+            rk_span bands = rk_span_of(0, call->plan.backward.bands);
+            reach.x = rk_indices_on(call, memory, row, bands, reach.x);
         }
         return reach;
     }
@@ -126,11 +150,19 @@ RK_DEVICE rk_run rk_run_of(rk_span pixels, int tile, int period) {
     return run;
 }
 
+/* How many tiles are crowded, then the boxes on each tile, then the crowded tiles in any order. */
+RK_DEVICE RK_GLOBAL rk_u32 *rk_crowds(const rk_call *call, const rk_memory *memory) {
+    return (RK_GLOBAL rk_u32 *)(memory->buffer[RK_WORKSPACE] + call->plan.backward.crowds.at);
+}
+
 /* A block writes one word of every mask. */
 RK_DEVICE void rk_mark(RK_PARAMETERS, rk_variant variant) {
     RK_SHARED rk_run *runs = (RK_SHARED rk_run *)shared;
     rk_backward_plan plan = call->plan.backward;
     int word = (int)rk_block(call);
+    if (word == 0 && rk_thread() == 0 && plan.crowds.at != 0) {
+        *rk_crowds(call, memory) = 0;
+    }
     for (int bit = rk_thread(); bit < RK_MASK_BITS; bit += rk_threads()) {
         int row = word * RK_MASK_BITS + bit;
         rk_span spans[RK_MASK_KINDS] = {{0, 0}};
@@ -150,7 +182,8 @@ RK_DEVICE void rk_mark(RK_PARAMETERS, rk_variant variant) {
         }
     }
     rk_barrier();
-    RK_GLOBAL rk_u32 *masks = (RK_GLOBAL rk_u32 *)(memory->buffer[RK_WORKSPACE] + plan.masks);
+    RK_GLOBAL rk_u32 *masks =
+        (RK_GLOBAL rk_u32 *)(memory->buffer[RK_WORKSPACE] + RK_WORKSPACE_HEAD);
     for (int mask = rk_thread();; mask += rk_threads()) {
         int kind = 0;
         int within = mask;
@@ -177,6 +210,98 @@ RK_DEVICE void rk_mark(RK_PARAMETERS, rk_variant variant) {
     }
 }
 
+/* Where a tile lies, and the masks that hold its boxes. */
+typedef struct {
+    rk_region pixels;
+    int slot, image;
+    int masks[RK_MASK_KINDS];
+} rk_tile;
+
+RK_DEVICE rk_span rk_tile_span(int index, int tile, int size) {
+    return rk_span_of(index * tile, index * tile + rk_min(tile, size - index * tile));
+}
+
+RK_DEVICE int rk_take_tile_digit(rk_u32 *number, int size, int tile) {
+    rk_u32 base = rk_pieces(size, tile);
+    rk_u32 digit = *number % base;
+    *number /= base;
+    return (int)digit;
+}
+
+RK_DEVICE rk_tile rk_tile_of(const rk_call *call, rk_u32 number) {
+    const int *side = call->plan.backward.tile;
+    int index[RK_MASK_KINDS];
+    index[RK_BY_SLOT] = rk_slot_of_tile(call, (int)number);
+    rk_slot slot = rk_slot_of(call, index[RK_BY_SLOT]);
+    rk_triple size = rk_tiled_size(call->rules, slot.size[RK_X], slot.size[RK_Y], slot.size[RK_Z]);
+    number -= slot.first_tile;
+    index[RK_X] = rk_take_tile_digit(&number, size.x, side[RK_X]);
+    index[RK_Y] = rk_take_tile_digit(&number, size.y, side[RK_Y]);
+    index[RK_Z] = size.z > 1 ? rk_take_tile_digit(&number, size.z, side[RK_Z]) : 0;
+    index[RK_BY_IMAGE] = (int)number;
+    rk_tile tile = {{rk_tile_span(index[RK_X], side[RK_X], size.x),
+                     rk_tile_span(index[RK_Y], side[RK_Y], size.y),
+                     rk_tile_span(index[RK_Z], side[RK_Z], size.z)},
+                    index[RK_BY_SLOT],
+                    index[RK_BY_IMAGE]};
+    int before = 0;
+    RK_UNROLL
+    for (int kind = 0; kind < RK_MASK_KINDS; kind++) {
+        int period = call->plan.backward.period[kind];
+        tile.masks[kind] = before + (index[kind] < period ? index[kind] : index[kind] % period);
+        before += period;
+    }
+    return tile;
+}
+
+RK_DEVICE rk_u32 rk_mask_word(const rk_call *call, const rk_memory *memory, int mask, int word) {
+    return rk_read4(memory->buffer[RK_WORKSPACE] + RK_WORKSPACE_HEAD +
+                    ((rk_int64)mask * rk_mask_words(call) + word) * 4);
+}
+
+/* A thread for each tile counts its boxes, and lists it if it is crowded. One block would go
+ * through a crowded tile's boxes in turn while the rest of the card stood idle. */
+RK_DEVICE void rk_count_boxes(RK_PARAMETERS, rk_variant variant) {
+    enum { RK_AT_ONCE = 8 };
+    int tiles = call->plan.backward.tiles;
+    int number = (int)rk_block(call) * rk_threads() + rk_thread();
+    if (number >= tiles) {
+        return;
+    }
+    rk_tile tile = rk_tile_of(call, number);
+    int words = rk_mask_words(call);
+    int boxes = 0;
+    RK_NO_UNROLL
+    for (int first = 0; first < words; first += RK_AT_ONCE) {
+        rk_u32 bits[RK_AT_ONCE];
+        rk_u32 any = 0;
+        RK_UNROLL
+        for (int i = 0; i < RK_AT_ONCE; i++) {
+            bits[i] = first + i < words
+                          ? rk_mask_word(call, memory, tile.masks[RK_BY_IMAGE], first + i)
+                          : 0;
+            any |= bits[i];
+        }
+        if (any == 0) {
+            continue;
+        }
+        RK_UNROLL
+        for (int i = 0; i < RK_AT_ONCE; i++) {
+            RK_UNROLL
+            for (int kind = 0; kind < RK_BY_IMAGE; kind++) {
+                bits[i] &=
+                    rk_mask_word(call, memory, tile.masks[kind], rk_min(first + i, words - 1));
+            }
+            boxes += rk_count_bits(bits[i]);
+        }
+    }
+    RK_GLOBAL rk_u32 *crowds = rk_crowds(call, memory);
+    crowds[1 + number] = boxes;
+    if (boxes > call->plan.backward.crowds.most_boxes) {
+        crowds[1 + tiles + rk_take_ticket(crowds)] = number;
+    }
+}
+
 enum { RK_SCAN_GROUP = 16 };
 
 /* The head of shared memory. The rows of a batch of boxes follow, at RK_LISTING_BYTES. */
@@ -184,9 +309,8 @@ typedef struct {
     int counts[RK_MAX_THREADS];
     int group_counts[RK_MAX_THREADS / RK_SCAN_GROUP];
     rk_layout gradient; /* at the tile's image */
-    rk_region pixels;
-    int map_width, slot, image, first_channel;
-    int masks[RK_MASK_KINDS];
+    rk_tile tile;
+    int map_width, first_channel;
 } rk_tile_head;
 
 RK_DEVICE RK_SHARED int *rk_batch_rows(RK_SHARED char *shared) {
@@ -198,48 +322,33 @@ RK_DEVICE RK_SHARED char *rk_tile_memory(const rk_call *call, RK_SHARED char *sh
     return (RK_SHARED char *)(rk_batch_rows(shared) + ((call->plan.backward.batch + 3) & -4));
 }
 
-RK_DEVICE rk_span rk_tile_span(int index, int tile, int size) {
-    return rk_span_of(index * tile, index * tile + rk_min(tile, size - index * tile));
+/* The tile of the launch's block number `block`. Coarse levels have the most boxes on a tile, so
+ * they start first. */
+RK_DEVICE int rk_tile_of_block(const rk_call *call, rk_int64 block, int *chunk) {
+    *chunk = rk_take_digit(&block, call->plan.backward.chunks);
+    return call->plan.backward.tiles - 1 - (int)block;
 }
 
 /* Fills the head, and ends in a barrier. */
-RK_DEVICE void rk_open_tile(const rk_call *call, RK_SHARED char *shared) {
+RK_DEVICE void rk_open_tile(const rk_call *call, RK_SHARED char *shared, int number,
+                            int first_channel) {
     RK_SHARED rk_tile_head *head = (RK_SHARED rk_tile_head *)shared;
-    rk_backward_plan plan = call->plan.backward;
     if (rk_thread() == 0) {
-        rk_int64 number = rk_block(call);
-        head->first_channel = rk_take_digit(&number, plan.chunks) * plan.chunk;
-        /* Coarse levels have the most boxes on a tile, so they start first. */
-        number = plan.tiles - 1 - number;
-        int index[RK_MASK_KINDS];
-        index[RK_BY_SLOT] = rk_slot_of_tile(call, (int)number);
-        rk_slot slot = rk_slot_of(call, index[RK_BY_SLOT]);
-        rk_triple size =
-            rk_tiled_size(call->rules, slot.size[RK_X], slot.size[RK_Y], slot.size[RK_Z]);
-        number -= slot.first_tile;
-        index[RK_X] = rk_take_digit(&number, rk_pieces(size.x, plan.tile[RK_X]));
-        index[RK_Y] = rk_take_digit(&number, rk_pieces(size.y, plan.tile[RK_Y]));
-        index[RK_Z] = rk_take_digit(&number, rk_pieces(size.z, plan.tile[RK_Z]));
-        index[RK_BY_IMAGE] = (int)number;
-        rk_region pixels = {rk_tile_span(index[RK_X], plan.tile[RK_X], size.x),
-                            rk_tile_span(index[RK_Y], plan.tile[RK_Y], size.y),
-                            rk_tile_span(index[RK_Z], plan.tile[RK_Z], size.z)};
-        slot.layout.offset = rk_image_at(slot.layout, index[RK_BY_IMAGE]);
+        rk_tile tile = rk_tile_of(call, number);
+        rk_slot slot = rk_slot_of(call, tile.slot);
+        slot.layout.offset = rk_image_at(slot.layout, tile.image);
         head->gradient = slot.layout;
-        head->pixels = pixels;
+        head->tile = tile;
         head->map_width = slot.size[RK_X];
-        head->slot = index[RK_BY_SLOT];
-        head->image = index[RK_BY_IMAGE];
-        int before = 0;
-        RK_UNROLL
-        for (int kind = 0; kind < RK_MASK_KINDS; kind++) {
-            int period = plan.period[kind];
-            head->masks[kind] =
-                before + (index[kind] < period ? index[kind] : index[kind] % period);
-            before += period;
-        }
+        head->first_channel = first_channel;
     }
     rk_barrier();
+}
+
+RK_DEVICE void rk_open_own_tile(const rk_call *call, RK_SHARED char *shared) {
+    int chunk = 0;
+    int number = rk_tile_of_block(call, rk_block(call), &chunk);
+    rk_open_tile(call, shared, number, chunk * call->plan.backward.chunk);
 }
 
 /* The boxes over the tile among those of one word for each thread. */
@@ -255,18 +364,16 @@ RK_DEVICE rk_window rk_open_window(const rk_call *call, const rk_memory *memory,
     int words = rk_min(rk_mask_words(call) - first_word, rk_threads());
     rk_window window = {0, 0, 0, 0};
     if (thread < words) {
-        const RK_GLOBAL char *masks = memory->buffer[RK_WORKSPACE] + call->plan.backward.masks;
         window.word = ~0U;
         window.first_row = (first_word + thread) * RK_MASK_BITS;
         RK_UNROLL
         for (int kind = 0; kind < RK_MASK_KINDS; kind++) {
-            rk_int64 word = (rk_int64)head->masks[kind] * rk_mask_words(call) + first_word + thread;
-            window.word &= rk_read4(masks + word * 4);
+            window.word &= rk_mask_word(call, memory, head->tile.masks[kind], first_word + thread);
         }
         bool images_wrap = call->images > call->plan.backward.period[RK_BY_IMAGE];
         for (rk_u32 left = images_wrap ? window.word : 0; left != 0; left &= left - 1) {
             int bit = rk_lowest_bit(left);
-            bool is_other = rk_read_image(call, memory, window.first_row + bit) != head->image;
+            bool is_other = rk_read_image(call, memory, window.first_row + bit) != head->tile.image;
             window.word ^= (rk_u32)is_other << bit;
         }
         head->counts[thread] = rk_count_bits(window.word);
@@ -306,21 +413,45 @@ RK_DEVICE int rk_list_batch(const rk_call *call, RK_SHARED char *shared, rk_wind
     return count;
 }
 
+/* The bins of an unrotated box that can reach `pixels`. Runs of bins that cannot are dropped from
+ * each end, in halving lengths. */
+RK_DEVICE rk_span rk_bins_over(rk_rules rules, rk_axis axis, rk_span pixels) {
+    rk_span bins = rk_span_of(0, axis.bins);
+    RK_NO_UNROLL
+    for (int end = 0; end < 2; end++) {
+        RK_NO_UNROLL
+        for (int run = axis.bins; run > 0 && !rk_is_empty(bins);
+             run = run > 1 ? (run + 1) / 2 : 0) {
+            rk_span some = rk_overlap(bins, end ? rk_span_of(bins.end - run, bins.end)
+                                                : rk_span_of(bins.first, bins.first + run));
+            if (rk_is_empty(rk_overlap(rk_reach(rules, axis, some), pixels))) {
+                bins = end ? rk_span_of(bins.first, some.first) : rk_span_of(some.end, bins.end);
+            }
+        }
+    }
+    return bins;
+}
+
+/* A bin's weights on neighbouring pixels along one axis. */
+typedef struct {
+    rk_real at[RK_STRIP];
+} __attribute__((aligned(16))) rk_weights;
+
 /* The weights of bin p on each of `pixels`, of which there are at most `most`. */
-RK_DEVICE rk_values rk_weights_on(rk_rules rules, rk_axis axis, int p, rk_span pixels, int most) {
+RK_DEVICE rk_weights rk_weights_on(rk_rules rules, rk_axis axis, int p, rk_span pixels, int most) {
     rk_bin bin = rk_bin_of(rules, axis, p, pixels);
-    rk_values weights = rk_splat(0);
+    rk_weights weights = {{0}};
     RK_NO_UNROLL
     for (int k = bin.samples.first; k < bin.samples.end; k++) {
         rk_taps taps = rk_taps_of(rules, axis, bin, k);
         RK_UNROLL
-        for (int j = 0; j < RK_MAX_WIDTH; j++) {
+        for (int j = 0; j < RK_STRIP; j++) {
             weights.at[j] += j < most && taps.low - pixels.first == j ? taps.low_weight : 0;
             weights.at[j] += j < most && taps.high - pixels.first == j ? taps.high_weight : 0;
         }
     }
     RK_UNROLL
-    for (int j = 0; j < RK_MAX_WIDTH; j++) {
+    for (int j = 0; j < RK_STRIP; j++) {
         weights.at[j] = j < most && j < pixels.end - pixels.first ? weights.at[j] * bin.weight : 0;
     }
     return weights;
@@ -330,7 +461,8 @@ RK_DEVICE rk_values rk_weights_on(rk_rules rules, rk_axis axis, int p, rk_span p
 RK_DEVICE rk_place rk_listed_place(const rk_call *call, const rk_memory *memory,
                                    RK_SHARED char *shared, int row) {
     const RK_SHARED rk_tile_head *head = (const RK_SHARED rk_tile_head *)shared;
-    return rk_place_on_slot(call, rk_read_box(call, memory, row), head->image, head->slot);
+    return rk_place_on_slot(call, rk_read_box(call, memory, row), head->tile.image,
+                            head->tile.slot);
 }
 
 #endif

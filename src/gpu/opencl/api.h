@@ -15,8 +15,7 @@
     X(clFinish) X(clCreateProgramWithSource) X(clBuildProgram) X(clGetProgramBuildInfo)            \
     X(clReleaseProgram) X(clCreateKernel) X(clReleaseKernel) X(clGetKernelWorkGroupInfo)           \
     X(clSetKernelArg) X(clEnqueueNDRangeKernel) X(clCreateBuffer) X(clReleaseMemObject)            \
-    X(clGetMemObjectInfo) X(clGetImageInfo) X(clEnqueueCopyImageToBuffer)                          \
-    X(clEnqueueCopyBufferToImage) X(clEnqueueReadBuffer) X(clEnqueueMapBuffer)                     \
+    X(clGetMemObjectInfo) X(clGetImageInfo) X(clEnqueueReadBuffer) X(clEnqueueMapBuffer)           \
     X(clEnqueueUnmapMemObject) X(clRetainEvent) X(clReleaseEvent)
 /* clang-format on */
 

@@ -4,6 +4,7 @@
 
 #include "core/backend.h"
 #include "core/status.h"
+#include "gpu/opencl/images.h"
 #include "gpu/opencl/launcher.h"
 #include "gpu/opencl/operands.h"
 
@@ -105,64 +106,14 @@ static bool check_memory(const rk_cl_queue *queue, const moved_job *moved,
                        status));
 }
 
-/* A forward pass reads the images of maps in place. Other images pass through the workspace, after
- * the planner's part. This points them there, and gives the size of the whole. */
-static size_t place_images(moved_job *moved) {
-    bool is_moved[RK_MOST_OPERANDS];
-    for (int i = 0; i < moved->count; i++) {
-        rk_operand *operand = &moved->operands[i];
-        is_moved[i] = *operand->is_image &&
-                      !(moved->job.pass == ROIKIT_FORWARD && strcmp(operand->name, "maps") == 0);
-        *operand->is_image &= !is_moved[i];
-    }
-    size_t bytes = rk_gpu_workspace_size(&moved->job);
-    for (int i = 0; i < moved->count; i++) {
-        rk_operand *operand = &moved->operands[i];
-        if (is_moved[i]) {
-            bytes += -bytes % RK_WORKSPACE_HEAD;
-            moved->original[i] = *operand->data;
-            *operand->byte_offset = (int64_t)bytes;
-            bytes +=
-                operand->texels[0] * operand->texels[1] * RK_QUAD * rk_dtype_size(operand->dtype);
-        }
-    }
-    return bytes;
-}
-
-static bool copy_images(rk_cl_queue *queue, moved_job *moved, bool is_back, roikit_status *status) {
-    cl_mem workspace = queue->queue.workspace;
-    for (int i = 0; i < moved->count; i++) {
-        const rk_operand *operand = &moved->operands[i];
-        cl_mem image = moved->original[i];
-        if (image == NULL) {
-            continue;
-        }
-        *operand->data = workspace;
-        const size_t origin[3] = {0};
-        const size_t region[3] = {operand->texels[0], operand->texels[1], 1};
-        size_t offset = *operand->byte_offset;
-        if (operand->is_written == is_back &&
-            !rk_cl_queued(
-                queue,
-                is_back
-                    ? rk_cl.clEnqueueCopyBufferToImage(queue->handle, workspace, image, offset,
-                                                       origin, region, 0, NULL, rk_cl_event(queue))
-                    : rk_cl.clEnqueueCopyImageToBuffer(queue->handle, image, workspace, origin,
-                                                       region, offset, 0, NULL, rk_cl_event(queue)),
-                "to copy an image", status)) {
-            return false;
-        }
-    }
-    return true;
-}
-
 static bool run_on_device(rk_cl_queue *queue, const rk_job *job, const roikit_context *context,
                           roikit_status *status) {
     moved_job given;
     moved_job moved;
     copy_job(job, &given);
     copy_job(job, &moved);
-    size_t bytes = place_images(&moved);
+    rk_staging staging;
+    size_t bytes = rk_stage_images(&moved.job, &staging);
     cl_mem own = NULL;
     if (!rk_gpu_check_workspace(context, bytes, status) ||
         !check_memory(queue, &given, context, bytes, status) ||
@@ -172,9 +123,7 @@ static bool run_on_device(rk_cl_queue *queue, const rk_job *job, const roikit_co
     }
     queue->queue.workspace = own != NULL ? own : context->workspace;
     queue->queue.bad_row = context->bad_row;
-    bool is_queued = copy_images(queue, &moved, false, status) &&
-                     rk_gpu_run(&moved.job, &queue->queue, status) &&
-                     copy_images(queue, &moved, true, status);
+    bool is_queued = rk_run_staged(&moved.job, &staging, &queue->queue, status);
     if (own != NULL) {
         rk_cl.clReleaseMemObject(own); /* which lasts until the commands that use it have run */
     }
@@ -248,7 +197,7 @@ static bool workspace_size(const rk_job *job, const roikit_context *context, siz
     (void)status;
     moved_job moved;
     copy_job(job, &moved);
-    *bytes = context->stream != NULL ? place_images(&moved) : 0;
+    *bytes = context->stream != NULL ? rk_stage_images(&moved.job, &(rk_staging){0}) : 0;
     return true;
 }
 

@@ -3,12 +3,16 @@
 #include "gpu/opencl/prelude.h"
 
 #include "gpu/kernels/bodies.h"
+#include "gpu/opencl/texels.h"
 
 __kernel void roikit(const rk_call call, __local uint4 *pool, __global char *patches,
                      __global char *extra, __global char *boxes, __global char *box_images,
                      __global char *box_levels, __global char *workspace,
 #if defined(RK_IMAGE_MAPS)
-                     __read_only image2d_t image
+                     __read_only image2d_t image, __read_only image2d_t tangent_image,
+                     __global char *slot0
+#elif defined(RK_IMAGE_RESULT)
+                     __write_only image2d_t image
 #else
                      __global char *slot0, __global char *slot1, __global char *slot2,
                      __global char *slot3
@@ -17,7 +21,10 @@ __kernel void roikit(const rk_call call, __local uint4 *pool, __global char *pat
     rk_memory memory = {{0}, {patches, extra, boxes, box_images, box_levels, workspace}};
     rk_variant variant = rk_variant_of(RK_TYPE, RK_PACKED, RK_WIDTH);
 #if defined(RK_IMAGE_MAPS)
-    RK_BODY(&call, &memory, (__local char *)pool, image, variant);
+    memory.slot[0] = slot0;
+    RK_BODY(&call, &memory, (__local char *)pool, image, tangent_image, variant);
+#elif defined(RK_IMAGE_RESULT)
+    RK_BODY(&call, &memory, image);
 #else
     memory.slot[0] = slot0;
     memory.slot[1] = slot1;

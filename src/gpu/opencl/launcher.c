@@ -32,11 +32,18 @@ typedef struct rk_cl_target {
 static pthread_mutex_t targets_lock = PTHREAD_MUTEX_INITIALIZER;
 static target *targets;
 
+/* The arguments after the call: shared memory, the buffers and the slots' memory. */
+enum { HANDLE_BYTES = (1 + RK_BUFFERS + RK_OPENCL_SLOTS) * sizeof(cl_ulong) };
+
+_Static_assert(offsetof(rk_call, slot) + 3 * sizeof(rk_slot) + HANDLE_BYTES <= 1024,
+               "three levels fit in the arguments that OpenCL promises");
+
 static size_t call_bytes(int slots) { return offsetof(rk_call, slot) + slots * sizeof(rk_slot); }
 
 static bool build_program(const target *on, const rk_launch *launch, cl_program *program,
                           roikit_status *status) {
-    static const char *const flavours[] = {"", "-DRK_FLOAT64", "-DRK_IMAGE_MAPS"};
+    static const char *const flavours[] = {"", "-DRK_FLOAT64", "-DRK_IMAGE_MAPS",
+                                           "-DRK_IMAGE_RESULT"};
     const rk_kernel *kernel = &rk_kernels[launch->kernel];
     char options[512];
     (void)snprintf(options, sizeof options,
@@ -117,18 +124,48 @@ static bool load(rk_queue *queue, rk_launch *launch, roikit_status *status) {
     return is_built;
 }
 
+/* The arguments that kernels.cl takes for the slots, and their count. */
+static int slot_arguments(const rk_launch *launch, void *arguments[RK_OPENCL_SLOTS]) {
+    void *const *handle = launch->handles.slot;
+    const rk_slot *slot = launch->call.slot;
+    if (launch->flavour == RK_FOR_IMAGE_RESULT) {
+        arguments[0] = handle[0];
+        return 1;
+    }
+    if (launch->flavour == RK_FOR_IMAGES) {
+        arguments[0] = handle[slot[0].layout.is_image ? 0 : 1];
+        arguments[1] = handle[slot[1].layout.is_image ? 1 : 0];
+        arguments[2] = slot[0].layout.is_image ? NULL : handle[0];
+        return 3;
+    }
+    for (int i = 0; i < RK_OPENCL_SLOTS; i++) {
+        arguments[i] = slot[i].layout.is_image ? NULL : handle[i];
+    }
+    return RK_OPENCL_SLOTS;
+}
+
 static cl_int set_arguments(cl_kernel kernel, const rk_launch *launch, int slots) {
     cl_uint next = 0;
     cl_int error = rk_cl.clSetKernelArg(kernel, next++, call_bytes(slots), &launch->call);
     size_t shared_bytes = ((size_t)launch->shared_bytes + 15) / 16 * 16;
     error = error != CL_SUCCESS ? error : rk_cl.clSetKernelArg(kernel, next++, shared_bytes, NULL);
-    int maps = launch->flavour == RK_FOR_IMAGES ? 1 : RK_OPENCL_SLOTS;
-    for (int i = 0; error == CL_SUCCESS && i < RK_BUFFERS + maps; i++) {
-        cl_mem memory =
-            i < RK_BUFFERS ? launch->handles.buffer[i] : launch->handles.slot[i - RK_BUFFERS];
+    void *maps[RK_OPENCL_SLOTS];
+    int count = RK_BUFFERS + slot_arguments(launch, maps);
+    for (int i = 0; error == CL_SUCCESS && i < count; i++) {
+        cl_mem memory = i < RK_BUFFERS ? launch->handles.buffer[i] : maps[i - RK_BUFFERS];
         error = rk_cl.clSetKernelArg(kernel, next++, sizeof(cl_mem), &memory);
     }
     return error;
+}
+
+static void keep_event(cl_event *events, cl_event latest) {
+    if (events[0] == NULL) {
+        rk_cl.clRetainEvent(latest);
+        events[0] = latest;
+    } else {
+        rk_cl.clReleaseEvent(events[1]);
+    }
+    events[1] = latest;
 }
 
 static bool enqueue(rk_queue *base, const rk_launch *launch, roikit_status *status) {
@@ -136,14 +173,18 @@ static bool enqueue(rk_queue *base, const rk_launch *launch, roikit_status *stat
     cl_kernel kernel = queue->target->built[launch->flavour][launch->kernel].kernel;
     size_t threads = launch->threads;
     size_t all_threads = threads * launch->blocks;
+    cl_event event = NULL;
     pthread_mutex_lock(&queue->target->launching);
     cl_int error = set_arguments(kernel, launch, base->slots);
     if (error == CL_SUCCESS) {
         error = rk_cl.clEnqueueNDRangeKernel(queue->handle, kernel, 1, NULL, &all_threads, &threads,
-                                             0, NULL, rk_cl_event(queue));
+                                             0, NULL, queue->events != NULL ? &event : NULL);
     }
     pthread_mutex_unlock(&queue->target->launching);
-    return rk_cl_queued(queue, error, "to launch a kernel", status);
+    if (error == CL_SUCCESS && queue->events != NULL) {
+        keep_event(queue->events, event);
+    }
+    return rk_cl_check(error, "to launch a kernel", status);
 }
 
 static bool describe(target *on, roikit_status *status) {
@@ -174,8 +215,7 @@ static bool describe(target *on, roikit_status *status) {
         }
     }
     int slots = RK_OPENCL_SLOTS;
-    while (slots > 0 && call_bytes(slots) + (1 + RK_BUFFERS + RK_OPENCL_SLOTS) * sizeof(cl_ulong) >
-                            argument_bytes) {
+    while (slots > 0 && call_bytes(slots) + HANDLE_BYTES > argument_bytes) {
         slots--;
     }
     if (slots < 2 || shared_bytes < RK_LEAST_SHARED_BYTES) {
@@ -192,6 +232,7 @@ static bool describe(target *on, roikit_status *status) {
                             .shared_bytes = (int)shared_bytes - RESERVED_BYTES,
                             .processors = rk_max((int)processors, 1),
                             .most_blocks = INT32_MAX / RK_MAX_THREADS,
+                            .threads_vary = true,
                             .is_cpu = (type & CL_DEVICE_TYPE_GPU) == 0};
     on->most_threads = sides[0];
     on->has_float64 = wide != 0;
@@ -270,19 +311,4 @@ bool rk_cl_allocate(const rk_cl_queue *queue, size_t bytes, void *contents, cl_m
                ? rk_fail(status, ROIKIT_NO_MEMORY,
                          "the OpenCL device has no room for a buffer of %zu bytes", bytes)
                : rk_cl_check(error, "to make a buffer", status);
-}
-
-cl_event *rk_cl_event(rk_cl_queue *queue) { return queue->events != NULL ? &queue->latest : NULL; }
-
-bool rk_cl_queued(rk_cl_queue *queue, cl_int error, const char *doing, roikit_status *status) {
-    if (error == CL_SUCCESS && queue->events != NULL) {
-        if (queue->events[0] == NULL) {
-            rk_cl.clRetainEvent(queue->latest);
-            queue->events[0] = queue->latest;
-        } else {
-            rk_cl.clReleaseEvent(queue->events[1]);
-        }
-        queue->events[1] = queue->latest;
-    }
-    return rk_cl_check(error, doing, status);
 }

@@ -11,7 +11,6 @@ typedef struct {
     cl_context context;
     struct rk_cl_target *target;
     cl_event *events; /* NULL, or the first command's and the last's */
-    cl_event latest;
 } rk_cl_queue;
 
 /* Leaves the workspace and bad_row unset. */
@@ -21,9 +20,5 @@ bool rk_cl_open_queue(cl_command_queue handle, const rk_job *job, cl_event *even
 /* Fails with ROIKIT_NO_MEMORY if the device has no room. `contents` may be NULL. */
 bool rk_cl_allocate(const rk_cl_queue *queue, size_t bytes, void *contents, cl_mem *buffer,
                     roikit_status *status);
-
-/* Every command takes its event from the first of these, and gives its result to the second. */
-cl_event *rk_cl_event(rk_cl_queue *queue);
-bool rk_cl_queued(rk_cl_queue *queue, cl_int error, const char *doing, roikit_status *status);
 
 #endif

@@ -25,24 +25,31 @@ typedef struct {
     __global char *buffer[RK_BUFFERS];
 } rk_memory;
 
+/* The planner gives an image strides that put the row in the upper half of an offset. */
+RK_DEVICE int2 rk_texel_at(rk_int64 offset) {
+    return (int2)((uint)offset / 16, (int)(offset >> 32));
+}
+
 /* An image can only be a parameter, so a launch that reads images has one level. */
 #if defined(RK_IMAGE_MAPS)
 #define RK_PARAMETERS                                                                              \
-    const rk_call *call, const rk_memory *memory, __local char *shared, __read_only image2d_t image
-#define RK_ARGUMENTS call, memory, shared, image
+    const rk_call *call, const rk_memory *memory, __local char *shared,                            \
+        __read_only image2d_t image, __read_only image2d_t tangent_image
+#define RK_ARGUMENTS call, memory, shared, image, tangent_image
 #define RK_SOURCE __read_only image2d_t
 #define RK_SLOT_SOURCE(i) image
+#define RK_TANGENT_SOURCE(i) tangent_image
 
-/* The planner gives an image strides that put the row in the upper half of an offset. */
 RK_DEVICE uint4 rk_read_texel(__read_only image2d_t image, rk_int64 offset) {
     const sampler_t exact = CLK_NORMALIZED_COORDS_FALSE | CLK_ADDRESS_NONE | CLK_FILTER_NEAREST;
-    return as_uint4(read_imagef(image, exact, (int2)((uint)offset / 16, (int)(offset >> 32))));
+    return as_uint4(read_imagef(image, exact, rk_texel_at(offset)));
 }
 #else
 #define RK_PARAMETERS const rk_call *call, const rk_memory *memory, __local char *shared
 #define RK_ARGUMENTS call, memory, shared
 #define RK_SOURCE const __global char *
 #define RK_SLOT_SOURCE(i) rk_slot_data(memory, i)
+#define RK_TANGENT_SOURCE(i) rk_slot_data(memory, i)
 #endif
 
 /* These select where they could index, which would copy the arguments to each thread's stack. */
@@ -76,6 +83,7 @@ RK_DEVICE void rk_barrier(void) { barrier(CLK_LOCAL_MEM_FENCE); }
 RK_DEVICE rk_u32 rk_atomic_add(__local rk_u32 *cell, rk_u32 value) {
     return atomic_add(cell, value);
 }
+RK_DEVICE rk_u32 rk_take_ticket(__global rk_u32 *counter) { return atomic_add(counter, 1U); }
 RK_DEVICE void rk_atomic_or(__local rk_u32 *cell, rk_u32 value) { atomic_or(cell, value); }
 RK_DEVICE void rk_atomic_max(__local rk_u32 *cell, rk_u32 value) { atomic_max(cell, value); }
 RK_DEVICE void rk_atomic_min(__local rk_u32 *cell, rk_u32 value) { atomic_min(cell, value); }
