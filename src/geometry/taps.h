@@ -121,11 +121,11 @@ RK_INLINE rk_taps rk_pixel_taps(int pixel) {
 
 /* A RK_POINT sample on the map has one pixel if it lies on it, or is to take the nearest. */
 RK_INLINE rk_taps rk_point_taps(rk_rules rules, rk_taps around) {
-    int is_up = (int)(rules.nearest != 0) & (int)(around.high_weight >= 0.5f);
-    rk_real fraction = around.high_weight * (rk_real)(rules.nearest == 0);
-    rk_taps taps = {around.low + is_up, around.low + (is_up | (int)(fraction > 0)), 1 - fraction,
-                    fraction};
-    return taps;
+    if (rules.nearest) {
+        return rk_pixel_taps(around.high_weight >= 0.5f ? around.high : around.low);
+    }
+    around.high = around.high_weight > 0 ? around.high : around.low;
+    return around;
 }
 
 /* The part of cell k that an RK_INTEGRAL bin covers, from the cell's start. */

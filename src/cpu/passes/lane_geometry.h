@@ -92,8 +92,8 @@ RK_INLINE lane_samples samples_at(const rk_rules *rules, vreal positions, int si
                : bordered_samples(RK_BORDER_ZERO, positions, size);
 }
 
-RK_INLINE lane_samples point_samples(const rk_rules *given, rk_axis axis, vint bins) {
-    const rk_rules rules = {.nearest = given->nearest};
+RK_INLINE lane_samples point_samples_by(int nearest, rk_axis axis, vint bins) {
+    const rk_rules rules = {.nearest = nearest};
     rk_lane_int p[RK_LANES];
     rk_real position[RK_LANES];
     rk_real clamped[RK_LANES];
@@ -106,6 +106,10 @@ RK_INLINE lane_samples point_samples(const rk_rules *given, rk_axis axis, vint b
                  rk_point_touches(position[lane], rk_span_of(0, axis.size), axis.size) ^ 1);
     }
     return load_lane_samples(&all);
+}
+
+RK_INLINE lane_samples point_samples(const rk_rules *rules, rk_axis axis, vint bins) {
+    return rules->nearest ? point_samples_by(1, axis, bins) : point_samples_by(0, axis, bins);
 }
 
 /* Of an upright RK_GRID or RK_POINT axis. */
