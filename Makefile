@@ -58,10 +58,12 @@ endef
 build: $(call packages,build)
 	$(call build_package,$(BUILD),-DROIKIT_CUDA_ARCHITECTURES="$(ROIKIT_CUDA_ARCHITECTURES)",python)
 
-# A package of its own, so that nobody waits for the GPU compilers.
+# A package of its own, so that nobody waits for the GPU compilers or for other CPUs' kernels.
+demo_options = -DROIKIT_GPU=OFF -DROIKIT_ONNXRUNTIME=OFF \
+    '-DROIKIT_ISAS=neon;$(if $(shell grep -s -m1 avx512vl /proc/cpuinfo),avx512,avx2)'
 demo: $(call packages,demo)
 	mkdir -p build-demo/package/roikit && cp python/roikit/*.py build-demo/package/roikit
-	$(call build_package,build-demo,-DROIKIT_GPU=OFF -DROIKIT_ONNXRUNTIME=OFF,build-demo/package)
+	$(call build_package,build-demo,$(demo_options),build-demo/package)
 	PYTHONPATH=build-demo/package python examples/demo.py
 
 bench: $(call packages,frameworks) build

@@ -30,6 +30,9 @@ set(kernels "")
 
 # Compiles the kernels once more, over src/cpu/simd/<simd>.h and with the flags that follow.
 function(roikit_variant name simd)
+  if(NOT simd STREQUAL "scalar" AND NOT simd IN_LIST ROIKIT_ISAS)
+    return()
+  endif()
   add_library(roikit_${name} OBJECT src/cpu/variant.c)
   target_link_libraries(roikit_${name} PRIVATE roikit_internal)
   target_compile_definitions(roikit_${name} PRIVATE RK_VARIANT=${name} RK_SIMD="cpu/simd/${simd}.h")
