@@ -57,6 +57,7 @@ RK_INLINE bool is_gathered(const channels *from) {
     return from->offset != NULL && from->run < GATHERED_LANES && from->count > from->run;
 }
 
+/* So few that a channel at a time is the fastest. */
 RK_INLINE bool is_single(roikit_dtype dtype, const channels *from) {
     return dtype == RK_REAL_DTYPE && from->count <= 1 + (from->offset != NULL);
 }
@@ -80,8 +81,7 @@ RK_INLINE chunk vector_chunk(bin_channels from, int first, int vectors, int lane
     return (chunk){from.dtype, vectors, false, first, lanes, from.quant, {from.data + offset}};
 }
 
-/* A vector, or what is left. That overlaps the one before if it can, which is faster than a part.
- */
+/* The last overlaps the one before if it can, which is faster than a part of a vector. */
 RK_INLINE chunk next_vector(bin_channels from, int first) {
     first = from.contiguous >= RK_LANES ? rk_min(first, from.count - RK_LANES) : first;
     return vector_chunk(from, first, 1, rk_min(from.run, from.count - first));

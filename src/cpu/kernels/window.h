@@ -113,7 +113,7 @@ RK_INLINE void reduce_wide_window(chunk part, window_result result, const window
         }
     }
     vreal best = {0};
-    vint where = {0};
+    vint firsts = {0};
     for (int c = 0; c < part.lanes; c++) {
         rk_real most = -INFINITY;
         rk_lane_int first = INT_MAX;
@@ -126,12 +126,13 @@ RK_INLINE void reduce_wide_window(chunk part, window_result result, const window
         best[c] = vany((vint)(value[c] == most) & ((vint)value[c] != (vint)vsplat(most)))
                       ? -INFINITY
                       : most;
-        where[c] = first;
+        firsts[c] = first;
     }
     add_to_check(1, &best, check);
     store_chunk(part, &best, &row->values, bin_at(&row->values, bin, 0));
     if (has_index && row->indices.data != NULL) {
-        store_chunk(part, (vreal *)&where, &row->indices, bin_at(&row->indices, bin, 0));
+        vreal where = (vreal)firsts;
+        store_chunk(part, &where, &row->indices, bin_at(&row->indices, bin, 0));
     }
 }
 

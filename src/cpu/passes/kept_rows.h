@@ -54,9 +54,9 @@ RK_INLINE void sum_row_from_kept(const worker *w, const tile_recipe *tile, int j
 RK_INLINE void choose_order(const worker *w, const placed_box *box, tile_recipe *tile) {
     const plan *p = w->plan;
     const row_recipe *x = &tile->x;
-    bool has_gaps = x->place != NULL && (x->results == 0 || x->place[x->results - 1] >= x->results);
-    tile->keeps_rows = p->keeps_rows && !has_gaps && tile->x.length == p->pitch &&
-                       tile->x.results * pixel_bytes(p) <= KEPT_ROW_BYTES &&
+    bool skips = x->place != NULL && (x->results == 0 || x->place[x->results - 1] >= x->results);
+    tile->keeps_rows = p->keeps_rows && !skips && x->length == p->pitch &&
+                       x->results * pixel_bytes(p) <= KEPT_ROW_BYTES &&
                        has_more_rows_than_sources(p, box);
 }
 

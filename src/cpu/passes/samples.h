@@ -10,7 +10,6 @@ typedef struct {
     const placed_box *box;
     const channel_group *group;
     const block *tile;
-
     const pixels *patch;       /* the output, or its gradient */
     const gradient_sums *sums; /* backward */
     int batch;                 /* counts those of a long bin */
@@ -25,9 +24,12 @@ RK_INLINE block grid_block(const placed_box *box) {
 RK_INLINE bin_grid scratch_grid(const plan *p, rk_real *memory, const block *bins) {
     ptrdiff_t step = whole_vectors(p->group) * (ptrdiff_t)sizeof(rk_real);
     int columns = length_of(bins->along[RK_X]);
-    return (bin_grid){(char *)memory, columns,        length_of(bins->along[RK_Y]),
-                      step,           step * columns, sizeof(rk_real),
-                      false,          false};
+    return (bin_grid){.data = (char *)memory,
+                      .columns = columns,
+                      .rows = length_of(bins->along[RK_Y]),
+                      .x_step = step,
+                      .y_step = step * columns,
+                      .channel_step = sizeof(rk_real)};
 }
 
 RK_INLINE rk_real read_element(roikit_dtype dtype, const char *at) {
@@ -282,7 +284,6 @@ RK_INLINE bool sample_tile(worker *w, const placed_box *box, const channel_group
     walk.tile = &to->bins;
     walk.patch = &to->at;
     walk.sums = NULL;
-
     if (w->plan->job->pass == ROIKIT_TANGENT) {
         fill_tile(w, to, vsplat(0));
     }
