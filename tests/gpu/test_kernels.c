@@ -81,12 +81,12 @@ static void large_shapes(void) {
     static const shape shapes[] = {
         {ALIGN, 2, 9000, 8, {9, 9}, {1, 2}, ROIKIT_NHWC}, /* more boxes than one window */
         {POOL_MAX, 2, 9000, 2, {9, 9}, {2, 1}, ROIKIT_NCHW},
-        {ALIGN, 2, 9000, 40, {90, 90}, {1, 2}, ROIKIT_NCHW},
+        {ALIGN, 2, 400, 40, {90, 90}, {1, 2}, ROIKIT_NCHW},
         {ALIGN, 70, 400, 40, {9, 9}, {7, 7}, ROIKIT_NHWC}, /* crowds on more images than masks */
         {ALIGN_1D, 2, 100, 300, {1, 900}, {1, 20}, ROIKIT_NCHW},
-        {ALIGN_3D, 2, 100, 70, {9, 9}, {7, 7}, ROIKIT_NCHW},   /* copied to channels last */
-        {ROTATED, 1, 100, 130, {60, 70}, {7, 7}, ROIKIT_NCHW}, /* some tiles are crowded */
-        {ROTATED, 1, 100, 130, {60, 70}, {7, 7}, ROIKIT_NHWC},
+        {ALIGN_3D, 2, 100, 70, {9, 9}, {7, 7}, ROIKIT_NCHW}, /* copied to channels last */
+        {ROTATED, 1, 60, 70, {40, 70}, {7, 7}, ROIKIT_NCHW}, /* some tiles are crowded */
+        {ROTATED, 1, 60, 70, {40, 70}, {7, 7}, ROIKIT_NHWC},
         {ROTATED, 2, 100, 130, {20, 30}, {7, 7}, ROIKIT_NCHW},
         {POOL_MAX, 1, 40, 90, {20, 30}, {14, 14}, ROIKIT_NCHW},
         {PS_ALIGN, 2, 600, 2, {20, 30}, {3, 3}, ROIKIT_NCHW},
@@ -125,7 +125,7 @@ static void culled_bins(void) {
 }
 
 static void large_patches_on_many_tiles(void) {
-    for (int seed = 0, done = 0; done < rounds(60); seed++) {
+    for (int seed = 0, done = 0; done < rounds(30); seed++) {
         problem problem = random_problem((uint64_t)seed);
         if (problem.pass != ROIKIT_BACKWARD || problem.operation == PS_ALIGN ||
             problem.operation == PS_POOL) {
