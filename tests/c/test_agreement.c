@@ -110,8 +110,7 @@ static void every_channel_tail(void) {
              problem.channels = next_tail(problem.channels)) {
             problem.seed++;
             /* Averages have kernels for few samples and kernels for many. */
-            bool has_many = random_between(&state, 0, 1) && problem.operation != PS_ALIGN &&
-                            problem.operation != PS_POOL;
+            bool has_many = random_between(&state, 0, 1) && !is_position_sensitive(&problem);
             set_bins(&problem, 1, has_many ? 9 : 2, has_many ? 8 : 2);
             form forms[] = {{ROIKIT_NCHW, .at_end = true},
                             {ROIKIT_NHWC, .at_end = true},
@@ -172,7 +171,6 @@ static void maps_that_no_window_holds(void) {
     uint64_t state = 1;
     for (int i = 0; i < rounds(PAIRINGS); i++) {
         problem problem = pairing(i % PAIRINGS);
-        operation chosen = problem.operation;
         problem.seed = (uint64_t)i;
         problem.images = 1;
         problem.boxes = 12;
@@ -182,7 +180,7 @@ static void maps_that_no_window_holds(void) {
         }
         int width = dims_of(&problem) == 1 ? 200000 : random_between(&state, 200, 2000);
         set_sizes(&problem, 4, (dims_of(&problem) == 3 ? 50000 : 200000) / width, width);
-        set_bins(&problem, 2, chosen == PS_ALIGN || chosen == PS_POOL ? 1 : 5, 2);
+        set_bins(&problem, 2, is_position_sensitive(&problem) ? 1 : 5, 2);
         form drawn = random_float32_geometry(&state, problem.pass);
         drawn.block = drawn.block > 8 ? 8 : drawn.block;
         check_forms(problem, &drawn, 1, 2);

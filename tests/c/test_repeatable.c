@@ -46,7 +46,9 @@ static void every_operator_and_pass(void) {
             has_few_channels ? random_between(&state, 1, 4) : random_between(&state, 20, 80);
         problem.boxes = has_few_channels ? 400 : 100;
         set_sizes(&problem, 2, has_few_channels ? 70 : 20, 30);
-        set_bins(&problem, 2, 4, 3);
+        /* Averages have kernels for few samples and kernels for many. */
+        bool has_many = random_between(&state, 0, 1) && !is_position_sensitive(&problem);
+        set_bins(&problem, 2, has_many ? 7 : 4, has_many ? 6 : 3);
         check_repeats(problem);
     }
 }

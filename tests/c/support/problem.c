@@ -42,7 +42,7 @@ static bool is_normalised(const problem *self) {
     return operations[self->operation].mode >= ROIKIT_BILINEAR;
 }
 
-static bool is_position_sensitive(const problem *self) {
+bool is_position_sensitive(const problem *self) {
     return self->operation == PS_ALIGN || self->operation == PS_POOL;
 }
 

@@ -79,6 +79,7 @@ void set_sizes(problem *self, int depth, int height, int width);
 void set_bins(problem *self, int depth, int height, int width);
 
 bool takes_align_params(const problem *self);
+bool is_position_sensitive(const problem *self);
 bool is_maximum(const problem *self);
 int dims_of(const problem *self);
 int coordinates_of(const problem *self);

@@ -117,6 +117,8 @@ BORDERS = [
     Scene("two_samples", draw=boxes.awkward, channels=9),
     Scene("adaptive", draw=boxes.scattered, count=24, bins=(2, 5), ratio=0, scale=0.3, channels=2),
 ]
+# With this many samples, the CPU's averages merge them into tables.
+MANY_BINS = Scene("many_bins", draw=boxes.awkward, bins=(9, 10), channels=9)
 GRAZING = Scene("grazing", draw=boxes.grazing, count=24, ratio=3, scale=1, channels=1)
 EDGES = [
     Scene(f"{p}_bins", (2, 70), (1, p), 24, 1, boxes.every_length, 64, scale=1) for p in (6, 7, 14)
@@ -161,6 +163,8 @@ def _problems():
         yield Problem(variant, AWKWARD), [NCHW]
         yield Problem(variant, BORDERS[0]), [NHWC]
         yield Problem(variant, BORDERS[1], "float64"), [NCHW]
+        if variant.mode != "max" and not variant.is_position_sensitive:
+            yield Problem(variant, MANY_BINS), [NCHW]
         if variant.is_align and variant.mode == "avg":
             yield Problem(variant, GRAZING), [NCHW]
         if variant.is_pyramid:
@@ -174,6 +178,8 @@ def _problems():
             if dtype != "float32":
                 yield Problem(variant, replace(AWKWARD, channels=3), dtype), [NCHW, NHWC]
         if variant.has_8_bit and variant.mode != "max":
+            for dtype in ("bfloat16", "int8"):
+                yield Problem(variant, MANY_BINS, dtype), [NHWC]
             for dtype in ("uint8", "uint8_to_float32"):
                 yield Problem(variant, LARGE_OUTPUTS[0], dtype), [NCHW, NHWC]
         for scene in [*CHANNEL_COUNTS, DEEP, *SHAPES]:

@@ -18,6 +18,7 @@ POOLS = [kind for kind in FAMILIES if kind.has_indices]
 MAXIMA = [kind for kind in FAMILIES if kind.mode == "max" and kind.is_align]
 SCENES = [
     Scene("three_channels", draw=boxes.awkward, channels=3, bins=(2, 9), ratio=1),
+    Scene("many_bins", draw=boxes.awkward, channels=3, bins=(9, 10), ratio=1),
     Scene("many_channels", draw=boxes.awkward, channels=19, ratio=0),
 ]
 

@@ -1,5 +1,6 @@
 """The same bits on every run, whatever the threads, the addresses and earlier calls."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -13,9 +14,11 @@ from .layouts import LAYOUTS, NCHW, NHWC, VIEWS
 from .variants import FAMILIES
 
 UNALIGNED = {layout.axes: layout for layout in VIEWS if layout.view == "unaligned"}
+# The CPU has kernels for few samples and kernels for many.
 PROBLEMS = [
-    Problem(FAMILIES[0], Scene(f"{c}_channels", (16, 16), (2, 2), c, batch=1, count=2000))
+    Problem(FAMILIES[0], Scene(f"{c}_channels_{count}_boxes", size, bins, c, batch=1, count=count))
     for c in (3, 64, 200)
+    for size, bins, count in [((16, 16), (2, 2), 2000), ((60, 40), (7, 7), 100)]
 ] + [Problem(kind, Scene("overlapping", bins=(2, 3), channels=35, count=300)) for kind in FAMILIES]
 
 
@@ -53,6 +56,15 @@ def test_same_bits(problem, layout, backend):
         moved = UNALIGNED.get(layout.axes, layout) if threads == 3 else layout
         for a, b in zip(first, every_pass(call, grad, backend, moved), strict=True):
             np.testing.assert_array_equal(a, b, err_msg=f"{threads} threads")
+
+
+@pytest.mark.parametrize("layout", [NCHW, NHWC], ids=str)
+@pytest.mark.parametrize("problem", PROBLEMS, ids=str)
+def test_a_patch_does_not_depend_on_the_other_boxes(problem, layout):
+    call = problem.call()
+    alone = replace(call, boxes=call.boxes[:2])
+    cpu = Cpu(roikit.info()["isa"])
+    np.testing.assert_array_equal(alone.forward(cpu, layout), call.forward(cpu, layout)[:2])
 
 
 def fill_scratch(backend, value):
