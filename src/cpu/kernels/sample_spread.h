@@ -93,11 +93,13 @@ RK_INLINE rk_span winning_taps(const sample_list *list, rk_lane_int winner) {
     return list->reduce == RK_TAP_MAX ? rk_span_of(tap, tap + 1) : rk_span_of(0, list->taps);
 }
 
+/* Rounds as spread_vectors does, so that the layout has no bearing on the bits. */
 RK_INLINE void spread_taps(const sample_list *list, ptrdiff_t s, rk_span taps, rk_real grad,
                            char *sums) {
     _Pragma("GCC unroll 4") for (int tap = taps.first; tap < taps.end; tap++) {
         if (__builtin_expect(list->offset[tap][s] >= 0, 1)) {
-            *(rk_real *)(sums + list->offset[tap][s]) += list->weight[tap][s] * grad;
+            rk_real *sum = (rk_real *)(sums + list->offset[tap][s]);
+            *sum = vfma((vreal){list->weight[tap][s]}, (vreal){grad}, (vreal){*sum})[0];
         }
     }
 }

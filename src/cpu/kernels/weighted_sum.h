@@ -53,6 +53,13 @@ typedef struct {
     background *next;          /* takes a step for each result; NULL if one for each row will do */
 } row_recipe;
 
+/* Elements from the first result to the end of the last, where they are dense but for padding. */
+RK_INLINE int row_length(const row_recipe *recipe) {
+    return recipe->results * (recipe->groups != NULL
+                                  ? recipe->length
+                                  : (int)(recipe->result_step / (ptrdiff_t)sizeof(rk_real)));
+}
+
 RK_INLINE void blend_run_of(int few, roikit_dtype dtype, const row_recipe *recipe, const char *from,
                             const terms *rows) {
     held_terms held;
@@ -267,7 +274,7 @@ RK_INLINE void sum_kept_rows_as(roikit_dtype dtype, write_mode mode, const char 
 
 static RK_NOINLINE void sum_kept_rows(const row_recipe *recipe, const char *kept, const terms *rows,
                                       char *to) {
-    int length = recipe->results * recipe->length;
+    int length = row_length(recipe);
     if (recipe->mode == STREAM) {
         sum_kept_rows_as(RK_REAL_DTYPE, STREAM, kept, rows, to, length, recipe->quant);
     } else if (recipe->mode == ACCUMULATE) {

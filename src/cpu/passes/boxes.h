@@ -154,22 +154,23 @@ RK_INLINE double samples_in_bin(const placed_box *box) {
 }
 
 /* Whether a box's tables repay their set-up. Tables also handle every column between a box's ends,
- * unless they read in place, so boxes with few samples far apart do without. */
+ * unless they read in place, so boxes with few samples far apart do without. The patches' layout
+ * has no say: a compiler may change that of a gradient, and has to get the same bits. */
 RK_INLINE bool takes_tables(const plan *p, const placed_box *box) {
     if (!p->has_tables || p->direct == NO_DIRECT || p->is_always_light) {
         return p->has_tables && !p->is_always_light;
     }
     /* Along an axis, a window's pixel is this share of a sample. Narrow tables are the faster
      * sooner. */
-    float pixel_share = p->is_narrow ? 0.5f : 0.125f;
+    float pixel_share = p->job->patches.channels < 8 ? 0.5f : 0.125f;
     float samples[RK_AXES];
     float extent[RK_AXES];
     RK_UNROLL for (int i = 0; i < RK_AXES; i++) {
         const rk_axis *axis = &box->axis[i];
         float step = fabsf((float)axis->step);
-        samples[i] = (float)p->tile[i] *
+        samples[i] = (float)axis->bins *
                      (axis->sampling == RK_RANGE ? (step + 1) * pixel_share : (float)axis->grid);
-        extent[i] = (float)rk_min_real(step * (float)p->tile[i], (rk_real)axis->size);
+        extent[i] = (float)rk_min_real(step * (float)axis->bins, (rk_real)axis->size);
     }
     if (samples[RK_X] * samples[RK_Y] * samples[RK_Z] <= (float)p->light_samples) {
         return false;

@@ -11,17 +11,24 @@ typedef struct {
     ptrdiff_t plane_bytes;
 } kept_rows;
 
-RK_INLINE bool has_more_rows_than_sources(const plan *p, const placed_box *box) {
-    rk_real step = RK_MATH(fabs)(box->axis[RK_Y].step);
-    return p->job->pass == ROIKIT_BACKWARD ? step > 1.25f : step < 0.8f;
+/* Backward, a row also has to be short and to leave no pixel out. */
+RK_INLINE bool suits_kept_rows(const plan *p, const placed_box *box) {
+    const rk_axis *x = &box->axis[RK_X];
+    rk_real down = RK_MATH(fabs)(box->axis[RK_Y].step);
+    rk_real across = RK_MATH(fabs)(x->step);
+    if (p->job->pass != ROIKIT_BACKWARD) {
+        return down < 0.8f;
+    }
+    bool has_gaps = x->sampling == RK_GRID ? across >= 1.9f * (rk_real)x->grid
+                                           : x->sampling == RK_POINT && across > 1;
+    return down > 1.25f && !has_gaps && across * (rk_real)x->bins < 60;
 }
 
 RK_INLINE void start_keeping(const row_recipe *recipe, kept_rows *kept) {
     kept->recipe = *recipe;
     kept->recipe.mode = OVERWRITE;
     kept->recipe.result_dtype = RK_REAL_DTYPE;
-    kept->plane_bytes =
-        whole_vectors(recipe->results * recipe->length) * (ptrdiff_t)sizeof(rk_real);
+    kept->plane_bytes = whole_vectors(row_length(recipe)) * (ptrdiff_t)sizeof(rk_real);
     RK_UNROLL for (int i = 0; i < FEW_TERMS; i++) { kept->source[i] = -1; }
 }
 
@@ -55,9 +62,8 @@ RK_INLINE void choose_order(const worker *w, const placed_box *box, tile_recipe 
     const plan *p = w->plan;
     const row_recipe *x = &tile->x;
     bool skips = x->place != NULL && (x->results == 0 || x->place[x->results - 1] >= x->results);
-    tile->keeps_rows = p->keeps_rows && !skips && x->length == p->pitch &&
-                       x->results * pixel_bytes(p) <= KEPT_ROW_BYTES &&
-                       has_more_rows_than_sources(p, box);
+    tile->keeps_rows = p->keeps_rows && !skips && x->results * pixel_bytes(p) <= KEPT_ROW_BYTES &&
+                       suits_kept_rows(p, box);
 }
 
 #endif

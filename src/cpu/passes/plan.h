@@ -32,7 +32,7 @@ typedef enum { NO_DIRECT, WINDOWS, SAMPLE_LISTS } direct_family;
 
 typedef struct {
     const rk_job *job;
-    /* Upright averages have both. Tables pay for a box with more than `light_samples` in a tile. */
+    /* Upright averages have both. Tables pay for a box with more than `light_samples`. */
     bool has_tables;
     direct_family direct;
     int light_samples;

@@ -195,8 +195,11 @@ static void plan_notes(plan *p) {
     p->sweeps = is_simple && is_forward && is_wide && p->maps_in_place && p->groups == 1 &&
                 job->rules.dims == 2 && job->patches.count >= 32 &&
                 job->patches.stored_channels == job->patches.channels;
-    p->keeps_rows = p->has_tables && job->rules.dims == 2 && !is_wide &&
-                    (p->is_narrow || job->pass == ROIKIT_BACKWARD);
+    /* Backward, these maps have groups of 64 channels at most, whatever the patches' layout. */
+    bool has_short_groups =
+        job->patches.channels <= 64 || !has_contiguous_channels(rk_job_levels(job));
+    p->keeps_rows = p->has_tables && job->rules.dims == 2 &&
+                    (job->pass == ROIKIT_BACKWARD ? has_short_groups : p->is_narrow);
     p->note_bytes = p->keeps_notes || p->sweeps ? NOTE_BYTES : 0;
 }
 
@@ -216,8 +219,9 @@ static void plan_order(plan *p) {
 static void plan_light_boxes(plan *p) {
     const rk_job *job = p->job;
     bool is_backward = job->pass == ROIKIT_BACKWARD;
-    p->light_samples = (is_backward ? 2100 : 1500) / (24 + pieces(p->group, RK_LANES));
-    double samples = (double)volume_of(p->tile);
+    p->light_samples =
+        (is_backward ? 2100 : 1500) / (24 + pieces(rk_min(job->patches.channels, 128), RK_LANES));
+    double samples = (double)rk_view_pixels(&job->patches);
     for (int axis = 0; job->rules.sampling != RK_POINT && axis < job->rules.dims; axis++) {
         samples *= job->rules.ratio[axis];
     }

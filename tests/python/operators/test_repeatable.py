@@ -67,6 +67,29 @@ def test_a_patch_does_not_depend_on_the_other_boxes(problem, layout):
     np.testing.assert_array_equal(alone.forward(cpu, layout), call.forward(cpu, layout)[:2])
 
 
+@pytest.mark.parametrize("bins", [3, 7])
+@pytest.mark.parametrize("channels", [3, 19, 200])
+@pytest.mark.parametrize("mode", ["avg", "max"])
+def test_the_layout_of_the_gradient_changes_no_bit(mode, channels, bins):
+    """torch.compile may hand it over in another memory format than eager code does."""
+    call = Problem(FAMILIES[0], Scene("", (60, 90), (bins, bins), channels, count=60)).call()
+    (features,) = call.maps
+    grad = np.random.default_rng(0).standard_normal(call.output_shape, np.float32)
+
+    def channels_last(array):
+        return np.moveaxis(np.moveaxis(array, 1, -1).copy(), -1, 1)
+
+    for maps in (features, channels_last(features)):
+        keywords = {"mode": mode} | ({"input": maps} if mode == "max" else {})
+        plain, moved = (
+            roikit.roi_align_backward(
+                one, call.boxes, maps.shape, 0.5, 2, out=np.empty_like(maps), **keywords
+            )
+            for one in (grad, channels_last(grad))
+        )
+        np.testing.assert_array_equal(plain, moved)
+
+
 def fill_scratch(backend, value):
     """A call that leaves `value` in whatever working memory the library keeps for the next."""
     features = np.full((1, 64, 32, 64), value, np.float32)
