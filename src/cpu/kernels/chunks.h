@@ -182,6 +182,13 @@ RK_INLINE vint beats(vreal value, vreal best) {
     return ~(vint)(value <= best) & (vint)(value == value); // NOLINT(misc-redundant-expression)
 }
 
+/* Carries on a maximum, and the number of the first value that has it. */
+RK_INLINE void challenge(bool is_quick, vreal value, vint number, vreal *best, vreal *winner) {
+    vint wins = is_quick ? (vint)(value > *best) : beats(value, *best);
+    *best = is_quick ? vmax(value, *best) : vselect(wins, value, *best);
+    *winner = vselect(wins, (vreal)number, *winner);
+}
+
 /* The quick way to a maximum starts from -infinity, and is right unless some lane ends there too.
  * That leaves its mark on the sum of all results. */
 RK_INLINE void add_to_check(int vectors, const vreal *value, vreal *check) {

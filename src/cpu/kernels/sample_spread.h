@@ -11,9 +11,7 @@ enum { NO_WINNER = -1 };
 RK_INLINE void contend(bool is_quick, int vectors, const vreal *value, vint number, vreal *best,
                        vreal *winner) {
     RK_UNROLL for (int v = 0; v < vectors; v++) {
-        vint wins = is_quick ? (vint)(value[v] > best[v]) : beats(value[v], best[v]);
-        best[v] = is_quick ? vmax(value[v], best[v]) : vselect(wins, value[v], best[v]);
-        winner[v] = vselect(wins, (vreal)number, winner[v]);
+        challenge(is_quick, value[v], number, &best[v], &winner[v]);
     }
 }
 

@@ -49,7 +49,7 @@ typedef struct {
     const lane_group *groups;
     const lane_taps *lanes;
     lane_access access;
-    roikit_dtype result_dtype; /* only this pass can convert */
+    roikit_dtype result_dtype; /* only narrow rows can be converted */
     background *next;          /* takes a step for each result; NULL if one for each row will do */
 } row_recipe;
 

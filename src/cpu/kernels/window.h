@@ -41,15 +41,10 @@ RK_INLINE void take_pixel(window_result result, vreal pixel, vint here, vreal *v
                           vreal *index) {
     if (result == MEAN) {
         *value += pixel;
-    } else if (result == CAREFUL_INDEX) {
-        vint wins = beats(pixel, *value);
-        *index = vselect(wins, (vreal)here, *index);
-        *value = vselect(wins, pixel, *value);
-    } else {
-        if (result == QUICK_INDEX) {
-            *index = vselect((vint)(pixel > *value), (vreal)here, *index);
-        }
+    } else if (result == QUICK_MAX) {
         *value = vmax(pixel, *value);
+    } else {
+        challenge(result == QUICK_INDEX, pixel, here, value, index);
     }
 }
 

@@ -72,6 +72,11 @@ RK_INLINE int pixel_bytes(const plan *p) { return p->pitch * p->planes * (int)si
 
 RK_INLINE int map_pixel_bytes(const plan *p) { return pixel_bytes(p) * p->set_size; }
 
+/* The bytes between the channels of a pixel of rk_real that a kernel works on. */
+RK_INLINE ptrdiff_t channel_step_of(const plan *p, const pixels *at) {
+    return p->planes > 1 ? at->plane_stride : (ptrdiff_t)sizeof(rk_real);
+}
+
 RK_INLINE bool has_contiguous_channels(const rk_view *view) {
     return view->channels == 1 ||
            (view->block == 1 ? view->block_stride == 1

@@ -114,7 +114,7 @@ RK_INLINE bin_grid grid_of(const plan *p, const pixels *at, const block *bins, b
                       length_of(along[RK_Y]),
                       at->stride[RK_X],
                       at->stride[RK_Y],
-                      p->planes > 1 ? at->plane_stride : (ptrdiff_t)sizeof(rk_real),
+                      channel_step_of(p, at),
                       streams,
                       rk_dtype_size(at->dtype) != sizeof(rk_real)};
 }

@@ -12,7 +12,7 @@ static gradient_sums sums_for(const worker *w, const channel_group *group, const
         .region = *region,
         .count = group->count,
         .is_tight = p->is_narrow};
-    sums.channel_step = p->planes > 1 ? sums.at.plane_stride : (ptrdiff_t)sizeof(rk_real);
+    sums.channel_step = channel_step_of(p, &sums.at);
     if (p->set_size > 1) {
         sums.bin_step[RK_X] = p->is_narrow ? sums.at.plane_stride * p->planes : pixel_bytes(p);
         sums.bin_step[RK_Y] = sums.bin_step[RK_X] * p->set[RK_X];
