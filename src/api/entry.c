@@ -48,8 +48,12 @@ static bool copy_struct(void *copy, size_t size, const void *given, size_t given
                            ROIKIT_VERSION);
         }
     }
-    memset(copy, 0, size);
-    memcpy(copy, given, given_size < size ? given_size : size);
+    if (given_size >= size) {
+        memcpy(copy, given, size);
+    } else {
+        memset(copy, 0, size);
+        memcpy(copy, given, given_size);
+    }
     return true;
 }
 
@@ -100,8 +104,8 @@ static bool check_call(roikit_pass pass, const roikit_op *op, const roikit_opera
         rk_fail(status, ROIKIT_BAD_VALUE, "op or operands is NULL, or the pass is unknown");
         return false;
     }
-    roikit_params params = {0};
-    roikit_operands operands = {0};
+    roikit_params params;
+    roikit_operands operands;
     if (!rk_check_op(op->kind, op->struct_size, status) ||
         !copy_struct(&params, sizeof params, op, op->struct_size, "op", status) ||
         !copy_struct(&operands, sizeof operands, given, given->struct_size, "operands", status) ||

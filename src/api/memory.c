@@ -35,14 +35,6 @@ static bool check_form(const rk_memory *memory, const roikit_tensor *tensor, con
     return true;
 }
 
-static bool is_empty(const roikit_tensor *tensor) {
-    bool empty = false;
-    for (int axis = 0; axis < tensor->ndim; axis++) {
-        empty |= tensor->shape[axis] == 0;
-    }
-    return empty;
-}
-
 /* The lowest and the highest element offset. */
 static bool find_extent(const roikit_tensor *tensor, int64_t *low, int64_t *high) {
     for (int axis = 0; axis < tensor->ndim; axis++) {
@@ -94,7 +86,7 @@ bool rk_add_tensor(rk_memory *memory, const roikit_tensor *tensor, const char *n
     if (!check_form(memory, tensor, name, status)) {
         return false;
     }
-    if (is_empty(tensor)) {
+    if (rk_has_no_elements(tensor)) {
         return true;
     }
     bool is_linear = tensor->storage == ROIKIT_LINEAR;

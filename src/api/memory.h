@@ -18,6 +18,14 @@ typedef struct {
     rk_footprint footprints[2 * RK_MAX_LEVELS + 8];
 } rk_memory;
 
+static inline bool rk_has_no_elements(const roikit_tensor *tensor) {
+    bool empty = false;
+    for (int axis = 0; axis < tensor->ndim; axis++) {
+        empty |= tensor->shape[axis] == 0;
+    }
+    return empty;
+}
+
 /* Checks one tensor by itself and against those added before it. */
 bool rk_add_tensor(rk_memory *memory, const roikit_tensor *tensor, const char *name,
                    bool is_written, roikit_status *status);

@@ -18,20 +18,35 @@ static double level_at(const roikit_pyramid *pyramid, const rk_job *job, double 
                             rounded(job, pyramid->outer_epsilon));
 }
 
-/* The least area that reaches `level`, by bisection around the exact answer. */
-static double threshold_of(const roikit_pyramid *pyramid, const rk_job *job, int level) {
+/* Areas between which the least one that reaches `level` lies, around the exact answer. */
+static void bracket(const roikit_pyramid *pyramid, const rk_job *job, int level, double ends[2]) {
     double ratio = exp2((double)level - pyramid->canonical_level - pyramid->outer_epsilon);
     double margin = ratio * 256 * (job->is_float64 ? DBL_EPSILON : FLT_EPSILON);
     double least = fmax(ratio - margin - pyramid->inner_epsilon, 0) * pyramid->canonical_size;
     double most = fmax(ratio + margin - pyramid->inner_epsilon, 0) * pyramid->canonical_size;
-    double below = rounded(job, least * least);
-    double above = rounded(job, most * most);
-    for (;;) {
-        double middle = rounded(job, below + (above - below) / 2);
-        if (!(middle > below && middle < above)) {
-            return above;
+    ends[0] = rounded(job, least * least);
+    ends[1] = rounded(job, most * most);
+}
+
+/* Bisects for `count` levels from `first` side by side, so that their logarithms overlap in time.
+ */
+static void find_thresholds(const roikit_pyramid *pyramid, int first, int count, rk_job *job) {
+    double ends[RK_MAX_LEVELS][2];
+    for (int i = 0; i < count; i++) {
+        bracket(pyramid, job, first + i, ends[i]);
+    }
+    for (bool narrowed = true; narrowed;) {
+        narrowed = false;
+        for (int i = 0; i < count; i++) {
+            double middle = rounded(job, ends[i][0] + (ends[i][1] - ends[i][0]) / 2);
+            if (middle > ends[i][0] && middle < ends[i][1]) {
+                ends[i][level_at(pyramid, job, middle) >= first + i] = middle;
+                narrowed = true;
+            }
         }
-        *(level_at(pyramid, job, middle) >= level ? &above : &below) = middle;
+    }
+    for (int i = 0; i < count; i++) {
+        job->threshold[i] = ends[i][1];
     }
 }
 
@@ -86,8 +101,7 @@ bool rk_read_pyramid(const roikit_pyramid *pyramid, const double axis_scale[RK_A
         first = level_of_scale(pyramid->scale[0]);
         last = level_of_scale(pyramid->scale[last]);
     }
-    for (int i = 0; i < last - first && i < job->levels; i++) {
-        job->threshold[i] = threshold_of(pyramid, job, first + i + 1);
-    }
+    find_thresholds(pyramid, first + 1, last - first < job->levels ? last - first : job->levels,
+                    job);
     return true;
 }

@@ -1,15 +1,11 @@
 #include "api/views.h"
 
+#include "api/memory.h"
 #include "core/status.h"
 
 /* Nothing bounds the stride of an axis that is never stepped along. */
-static int64_t stride_of(const roikit_tensor *tensor, int axis) {
-    for (int other = 0; other < tensor->ndim; other++) {
-        if (tensor->shape[other] == 0) {
-            return 0;
-        }
-    }
-    return tensor->shape[axis] > 1 ? tensor->strides[axis] : 0;
+static int64_t stride_of(const roikit_tensor *tensor, int axis, bool is_empty) {
+    return !is_empty && tensor->shape[axis] > 1 ? tensor->strides[axis] : 0;
 }
 
 static void read_image(const roikit_tensor *tensor, rk_view *view) {
@@ -63,16 +59,17 @@ bool rk_read_view(const roikit_tensor *tensor, const char *name, roikit_layout l
         read_image(tensor, view);
         return true;
     }
+    bool is_empty = rk_has_no_elements(tensor);
     view->count = (int)tensor->shape[image_axis];
     view->channels = view->stored_channels = (int)channels;
     view->block = (int)block;
-    view->image_stride = stride_of(tensor, image_axis);
-    view->block_stride = stride_of(tensor, channel_axis);
-    view->lane_stride = is_blocked ? stride_of(tensor, ndim - 1) : 0;
+    view->image_stride = stride_of(tensor, image_axis, is_empty);
+    view->block_stride = stride_of(tensor, channel_axis, is_empty);
+    view->lane_stride = is_blocked ? stride_of(tensor, ndim - 1, is_empty) : 0;
     for (int axis = 0; axis < dims; axis++) {
         int position = (layout == ROIKIT_NHWC ? dims : dims + 1) - axis;
         view->size[axis] = (int)tensor->shape[position];
-        view->stride[axis] = stride_of(tensor, position);
+        view->stride[axis] = stride_of(tensor, position, is_empty);
     }
     merge_blocks(view);
     return true;
