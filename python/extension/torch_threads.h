@@ -4,7 +4,8 @@
 
 #include <roikit.h>
 
-/* NULL before PyTorch 2.10. Call it with Python's lock held, once torch is imported. */
+/* NULL before PyTorch 2.10, and while its threads stall. Call it with Python's lock held, once
+ * torch is imported. */
 roikit_parallel_for torch_threads(void);
 
 #endif

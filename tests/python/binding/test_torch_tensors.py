@@ -1,5 +1,7 @@
 """The plain functions on PyTorch's CPU tensors. roikit.torch has its own tests."""
 
+import os
+
 import numpy as np
 import pytest
 
@@ -90,10 +92,11 @@ def test_tensors_whose_memory_is_not_their_values(convert, error):
         ALIGN.forward([convert(x)], boxes)
 
 
-def test_autograd_notices_that_out_was_overwritten():
+@pytest.mark.parametrize("convert", [torch.as_tensor, np.asarray], ids=["tensor", "numpy"])
+def test_autograd_notices_that_out_was_overwritten(convert):
     out = torch.ones(5, 12, 2, 3)
     loss = (torch.ones(1, requires_grad=True) * out).sum()
-    assert ALIGN.forward(*tensors(ALIGN), out=out) is out
+    assert ALIGN.forward([convert(ALIGN.maps()[0])], convert(ALIGN.boxes()), out=out) is out
     with pytest.raises(RuntimeError, match="modified by an inplace operation"):
         loss.backward()
 
@@ -139,3 +142,21 @@ def test_work_runs_on_pytorchs_threads_and_results_ask_for_huge_pages():
     """
     # The call starts PyTorch's two workers, which PyTorch's own next operation then finds running.
     assert run_python(script, ROIKIT_NUM_THREADS="8") == "2 0"
+
+
+def test_the_librarys_own_threads_stand_in_when_pytorchs_have_to_share_a_core():
+    if len(os.sched_getaffinity(0)) < 2:
+        pytest.skip("OpenMP spins only if it has found a core for each thread")
+    script = """
+        import os, torch
+        x, boxes = torch.ones(1, 64, 64, 64), torch.tensor([[0.0, 3, 3, 60, 60]] * 8)
+        torch.set_num_threads(2)
+        (x * 2).sum()
+        threads = os.listdir("/proc/self/task")
+        for thread in threads:
+            os.sched_setaffinity(int(thread), [min(os.sched_getaffinity(0))])
+        for _ in range(50):
+            assert np.allclose(roikit.roi_align(x, boxes, 7), 1)
+        print(len(os.listdir("/proc/self/task")) - len(threads))
+    """
+    assert run_python(script, OMP_WAIT_POLICY="active") == "1"
