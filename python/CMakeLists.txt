@@ -23,7 +23,9 @@ add_library(roikit_python MODULE
   extension/options.c
   extension/pages.c
   extension/results.c
+  extension/run.c
   extension/torch_call.c
+  extension/torch_route.c
   extension/torch_threads.c)
 set_target_properties(roikit_python PROPERTIES OUTPUT_NAME _core PREFIX "" SUFFIX .abi3.so)
 target_compile_definitions(roikit_python PRIVATE Py_LIMITED_API=0x030B0000)

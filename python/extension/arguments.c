@@ -29,7 +29,8 @@ int find_name(PyObject *value, const char *const *names) {
         return -1;
     }
     for (int i = 0; names[i] != NULL; i++) {
-        if (strcmp(text, names[i]) == 0 && strlen(text) == (size_t)length) {
+        if (text[0] == names[i][0] && strcmp(text, names[i]) == 0 &&
+            strlen(text) == (size_t)length) {
             return i;
         }
     }

@@ -17,8 +17,11 @@ bool init_arrays(void) {
     }
     interned = (interned_names){
         .dtype = PyUnicode_InternFromString("dtype"),
+        .dtypes = PyUnicode_InternFromString("dtypes"),
         .empty = PyUnicode_InternFromString("empty"),
+        .empty_on_host = PyUnicode_InternFromString("empty_on_host"),
         .export = PyUnicode_InternFromString("export"),
+        .mark_written = PyUnicode_InternFromString("mark_written"),
         .numbers = PyUnicode_InternFromString("numbers"),
         .stream = PyUnicode_InternFromString("stream"),
         .threads = PyUnicode_InternFromString("threads"),
@@ -63,6 +66,7 @@ static bool has_few_axes(const char *name, int ndim) {
 }
 
 static uint8_t code_of_format(const char *format) {
+    format += strspn(format, "@=<>!^");
     if (format[0] == '\0' || format[1] != '\0') {
         return kDLOpaqueHandle;
     }
@@ -72,14 +76,30 @@ static uint8_t code_of_format(const char *format) {
                                          : kDLOpaqueHandle;
 }
 
-/* NumPy has no format letter for the types of ml_dtypes, but does export them without a format. */
+/* NumPy has no format letter for the types of ml_dtypes, and raises if asked for one. That takes a
+ * third of a small call, so the dtype of bfloat16 is remembered once it has been met. */
+static PyObject *bfloat16_dtype;
+
+static bool is_known_bfloat16(PyObject *array) {
+    if (bfloat16_dtype == NULL || !Py_IS_TYPE(array, ndarray_type)) {
+        return false;
+    }
+    PyObject *dtype = PyObject_GetAttr(array, interned.dtype);
+    bool known = dtype == bfloat16_dtype;
+    Py_XDECREF(dtype);
+    return known;
+}
+
 static const char *unlisted_format(PyObject *array, uint8_t *code) {
-    PyObject *dtype = PyObject_GetAttrString(array, "dtype");
+    PyObject *dtype = PyObject_GetAttr(array, interned.dtype);
     PyObject *type = dtype != NULL ? PyType_GetName(Py_TYPE(dtype)) : NULL;
     PyObject *native = type != NULL ? PyObject_GetAttrString(dtype, "isnative") : NULL;
     const char *text = native != NULL ? PyUnicode_AsUTF8AndSize(type, NULL) : NULL;
     *code = text != NULL && strstr(text, "bfloat16") != NULL ? kDLBfloat : kDLOpaqueHandle;
     const char *order = native != Py_False ? "=" : PY_LITTLE_ENDIAN ? ">" : "<";
+    if (*code == kDLBfloat && native == Py_True && bfloat16_dtype == NULL) {
+        bfloat16_dtype = Py_NewRef(dtype);
+    }
     Py_XDECREF(native);
     Py_XDECREF(type);
     Py_XDECREF(dtype);
@@ -87,21 +107,30 @@ static const char *unlisted_format(PyObject *array, uint8_t *code) {
     return order;
 }
 
+/* Returns the buffer's format, of which only the byte order is left to read, or NULL. */
+static const char *get_buffer(PyObject *array, Py_buffer *buffer, uint8_t *code) {
+    const char *format = "=";
+    if (is_known_bfloat16(array)) {
+        *code = kDLBfloat;
+    } else if (PyObject_GetBuffer(array, buffer, PyBUF_RECORDS_RO) == 0) {
+        format = buffer->format != NULL ? buffer->format : "B";
+        *code = code_of_format(format);
+        return format;
+    } else if (is_out_of_memory()) {
+        return NULL;
+    } else {
+        PyErr_Clear();
+        format = unlisted_format(array, code);
+    }
+    return PyObject_GetBuffer(array, buffer, PyBUF_STRIDES) == 0 ? format : NULL;
+}
+
 static bool view_buffer(array_set *set, PyObject *array, const char *name, roikit_tensor *tensor,
                         array_facts *facts) {
     Py_buffer *buffer = &set->buffers[set->buffer_count];
-    const char *format = NULL;
-    if (PyObject_GetBuffer(array, buffer, PyBUF_RECORDS_RO) == 0) {
-        format = buffer->format != NULL ? buffer->format : "B";
-        facts->dtype.code = code_of_format(format + strspn(format, "@=<>!^"));
-    } else if (is_out_of_memory()) {
+    const char *format = get_buffer(array, buffer, &facts->dtype.code);
+    if (format == NULL) {
         return false;
-    } else {
-        PyErr_Clear();
-        format = unlisted_format(array, &facts->dtype.code);
-        if (PyObject_GetBuffer(array, buffer, PyBUF_STRIDES) != 0) {
-            return false;
-        }
     }
     set->buffer_count++;
     Py_ssize_t size = buffer->itemsize;
@@ -159,8 +188,7 @@ static bool view_capsule(PyObject *capsule, const char *name, roikit_tensor *ten
     return view_dltensor(&managed->dl_tensor, name, tensor, facts);
 }
 
-static bool view_exchanged(PyObject *array, const char *name, roikit_tensor *tensor,
-                           array_facts *facts) {
+static bool exchange(PyObject *array, DLTensor *tensor) {
     PyObject *capsule = PyObject_GetAttr((PyObject *)Py_TYPE(array), interned.exchange_api);
     const DLPackExchangeAPI *api =
         capsule != NULL ? PyCapsule_GetPointer(capsule, "dlpack_exchange_api") : NULL;
@@ -168,13 +196,30 @@ static bool view_exchanged(PyObject *array, const char *name, roikit_tensor *ten
     while (api != NULL && api->header.version.major != DLPACK_MAJOR_VERSION) {
         api = (const DLPackExchangeAPI *)api->header.prev_api;
     }
+    return api != NULL && api->dltensor_from_py_object_no_sync != NULL &&
+           api->dltensor_from_py_object_no_sync(array, tensor) == 0;
+}
+
+static bool view_exchanged(PyObject *array, const char *name, roikit_tensor *tensor,
+                           array_facts *facts) {
     DLTensor source;
-    if (api == NULL || api->dltensor_from_py_object_no_sync == NULL ||
-        api->dltensor_from_py_object_no_sync(array, &source) != 0) {
-        return FAIL(PyExc_TypeError, "%s must be a dense array of real numbers that has memory",
-                    name);
+    return exchange(array, &source)
+               ? view_dltensor(&source, name, tensor, facts)
+               : FAIL(PyExc_TypeError, "%s must be a dense array of real numbers that has memory",
+                      name);
+}
+
+bool has_usable_memory(PyObject *array) {
+    DLTensor tensor;
+    if (!exchange(array, &tensor)) {
+        PyErr_Clear();
+        return false;
     }
-    return view_dltensor(&source, name, tensor, facts);
+    bool usable = tensor.data != NULL;
+    for (int axis = 0; !usable && axis < tensor.ndim; axis++) {
+        usable = tensor.shape[axis] == 0;
+    }
+    return usable && (tensor.device.device_type == kDLCPU || tensor.device.device_type == kDLCUDA);
 }
 
 /* The object to read: the array itself, or what its kind makes of it. A new array has nothing for
@@ -207,7 +252,7 @@ static bool find_dtype(DLDataType type, roikit_dtype *dtype) {
 }
 
 static bool refuse_dtype(PyObject *array, const char *name) {
-    PyObject *dtype = PyObject_GetAttrString(array, "dtype");
+    PyObject *dtype = PyObject_GetAttr(array, interned.dtype);
     set_error(PyExc_TypeError, "%s has an unsupported element type: %.60S", name,
               dtype != NULL ? dtype : array);
     Py_XDECREF(dtype);

@@ -21,7 +21,7 @@ typedef struct array_set {
     int32_t device;
     int buffer_count, object_count;
     Py_buffer buffers[MOST_ARRAYS];
-    PyObject *objects[3 * MOST_ARRAYS];
+    PyObject *objects[6 * MOST_ARRAYS]; /* making and viewing a result keeps up to six */
 } array_set;
 
 typedef enum array_use {
@@ -33,7 +33,8 @@ typedef enum array_use {
 
 /* The attributes of a kind, and other names that every call looks up. */
 typedef struct interned_names {
-    PyObject *dtype, *empty, *export, *numbers, *stream, *threads, *exchange_api;
+    PyObject *dtype, *dtypes, *empty, *empty_on_host, *export, *mark_written, *numbers, *stream,
+        *threads, *exchange_api;
 } interned_names;
 extern interned_names interned;
 extern PyTypeObject *ndarray_type;
@@ -48,5 +49,8 @@ PyObject *keep(array_set *set, PyObject *object);
 
 bool view_array(array_set *set, PyObject *array, const char *name, array_use use,
                 roikit_tensor *tensor);
+
+/* Whether DLPack's exchange API finds the array's elements on the CPU or on CUDA. Never raises. */
+bool has_usable_memory(PyObject *array);
 
 #endif

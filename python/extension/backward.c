@@ -1,4 +1,4 @@
-/* _core.backward(op, kind, grad, boxes, shapes, options, maps, indices, wrt) */
+/* _core.backward(op, options, kind, grad, boxes, shapes, maps, indices, wrt) */
 #include "call.h"
 
 static bool choose_pass(call_state *call, PyObject *wrt) {
@@ -75,7 +75,7 @@ bool compute_backward(call_state *call, PyObject *grad, PyObject *boxes, PyObjec
 }
 
 PyObject *run_backward(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssize_t count) {
-    enum { OP, KIND, GRAD, BOXES, SHAPES, OPTION_DICT, MAPS, INDICES, WRT, ARGUMENTS };
+    enum { OP, OPTION_DICT, KIND, GRAD, BOXES, SHAPES, MAPS, INDICES, WRT, ARGUMENTS };
     if (!has_arguments(count, ARGUMENTS)) {
         return NULL;
     }

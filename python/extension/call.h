@@ -10,6 +10,7 @@
 /* A tensor that the call writes: the caller's `out`, or else a new array. */
 typedef struct call_result {
     roikit_tensor *tensor;
+    bool is_out;
     int64_t bytes;   /* 0 for `out` */
     PyObject *array; /* borrowed */
 } call_result;
@@ -28,6 +29,12 @@ typedef struct call_state {
     call_result results[ROIKIT_MAX_LEVELS];
     array_set arrays;
 } call_state;
+
+static inline bool is_backward(const call_state *call) {
+    return call->pass == ROIKIT_BACKWARD || call->pass == ROIKIT_BOX_BACKWARD;
+}
+
+/* ---- call.c ---- */
 
 void begin_call(call_state *call, PyObject *kind);
 void end_call(call_state *call);
@@ -56,8 +63,14 @@ memory_order order_like(const call_state *call, const roikit_tensor *model);
 /* Adds a result whose shape and type are set. `out` is NULL or the array to write it into. */
 bool add_result(call_state *call, roikit_tensor *tensor, memory_order order, PyObject *out);
 
+PyObject *list_results(const call_state *call);
+
+/* ---- run.c ---- */
+
 /* Allocates the results that need it, and runs the library. */
 bool run_call(call_state *call);
+
+/* ---- forward.c and backward.c ---- */
 
 /* The rest of a call whose operands have been started. Backward needs the pass to be set. */
 bool compute_forward(call_state *call, PyObject *maps, PyObject *boxes, PyObject *output_size,
@@ -65,9 +78,8 @@ bool compute_forward(call_state *call, PyObject *maps, PyObject *boxes, PyObject
 bool compute_backward(call_state *call, PyObject *grad, PyObject *boxes, PyObject *shapes,
                       PyObject *maps, PyObject *indices);
 
-PyObject *list_results(const call_state *call);
+/* ---- The module's functions, in those two files and in torch_call.c ---- */
 
-/* The functions of the module. */
 PyObject *run_forward(PyObject *module, PyObject *const *args, Py_ssize_t count);
 PyObject *run_backward(PyObject *module, PyObject *const *args, Py_ssize_t count);
 PyObject *run_torch_call(PyObject *module, PyObject *const *args, Py_ssize_t count);

@@ -1,4 +1,4 @@
-/* _core.forward(op, kind, maps, boxes, output_size, options, return_indices) */
+/* _core.forward(op, options, kind, maps, boxes, output_size, return_indices) */
 #include "call.h"
 
 /* A position-sensitive map has a channel for each bin of each output channel. */
@@ -80,7 +80,7 @@ bool compute_forward(call_state *call, PyObject *maps, PyObject *boxes, PyObject
 }
 
 PyObject *run_forward(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssize_t count) {
-    enum { OP, KIND, MAPS, BOXES, OUTPUT_SIZE, OPTION_DICT, RETURN_INDICES, ARGUMENTS };
+    enum { OP, OPTION_DICT, KIND, MAPS, BOXES, OUTPUT_SIZE, RETURN_INDICES, ARGUMENTS };
     if (!has_arguments(count, ARGUMENTS)) {
         return NULL;
     }

@@ -2,6 +2,7 @@
  * python/roikit/_core.pyi documents them all. */
 #include "call.h"
 #include "errors.h"
+#include "torch_route.h"
 
 static PyObject *none_or_raise(roikit_status status) {
     return status.code == ROIKIT_OK || raise_status(&status, NULL, NULL) ? Py_NewRef(Py_None)
@@ -62,6 +63,7 @@ static PyMethodDef functions[] = {
     {"forward", (PyCFunction)(void (*)(void))run_forward, METH_FASTCALL, NULL},
     {"backward", (PyCFunction)(void (*)(void))run_backward, METH_FASTCALL, NULL},
     {"compute", (PyCFunction)(void (*)(void))run_torch_call, METH_FASTCALL, NULL},
+    {"route", (PyCFunction)(void (*)(void))choose_route, METH_FASTCALL, NULL},
     {"describe", describe_torch_call, METH_O, NULL},
     {"version", version, METH_NOARGS, NULL},
     {"get_num_threads", get_num_threads, METH_NOARGS, NULL},

@@ -18,7 +18,7 @@ typedef enum option {
     OPTION_DTYPE,
     OPTION_BOX_COUNTS,
     /* Only roikit.torch has these, so they have no keyword. */
-    OPTION_CHANNELS_LAST,
+    OPTION_CHANNELS_LAST, /* None follows the first operand */
     OPTION_TANGENTS,
     OPTION_WITH_LEVELS,
     OPTIONS

@@ -21,7 +21,7 @@ layout_axes axes_of(roikit_layout layout, int spatial_count) {
     };
 }
 
-bool is_channels_last(const roikit_tensor *tensor, layout_axes axes) {
+bool is_channels_last(const roikit_tensor *tensor, layout_axes axes, bool one_pixel_tells) {
     bool declared_last = axes.channel > axes.spatial;
     int64_t channel_step = llabs(tensor->strides[axes.channel]);
     if (tensor->shape[axes.channel] == 1 || channel_step == 0) {
@@ -33,7 +33,8 @@ bool is_channels_last(const roikit_tensor *tensor, layout_axes axes) {
             return channel_step < llabs(tensor->strides[axis]);
         }
     }
-    return declared_last || channel_step < llabs(tensor->strides[axes.spatial]);
+    return declared_last ||
+           (one_pixel_tells && channel_step < llabs(tensor->strides[axes.spatial]));
 }
 
 int64_t lay_out(roikit_tensor *tensor, layout_axes axes, memory_order order) {
@@ -79,74 +80,79 @@ static bool is_row_major(const roikit_tensor *tensor) {
     return tensor->strides[tensor->ndim - 1] == 1;
 }
 
-/* What both ways of allocating are told. Strides are None if row-major. */
-typedef struct array_request {
-    PyObject *shape, *strides, *dtype, *size;
-} array_request;
-
 /* NumPy promises only 16 bytes of alignment, and streaming stores need a whole cache line. From
  * 32 MB malloc always maps fresh memory, whose ends would get small pages unless they are round. */
-static PyObject *new_aligned_ndarray(const array_request *request, int64_t bytes) {
+static PyObject *aligned_memory(int64_t bytes, int *offset) {
     unsigned long long unit = bytes >= 32 << 20 ? HUGE_PAGE : 64;
     unsigned long long rounded = ((unsigned long long)bytes + unit - 1) / unit * unit;
-    PyObject *type = (PyObject *)ndarray_type;
-    PyObject *memory = PyObject_CallFunction(type, "Ks", rounded + unit - 1, "uint8");
-    PyObject *array = NULL;
+    PyObject *memory =
+        PyObject_CallFunction((PyObject *)ndarray_type, "Ks", rounded + unit - 1, "uint8");
     Py_buffer buffer;
-    if (memory != NULL && PyObject_GetBuffer(memory, &buffer, PyBUF_SIMPLE) == 0) {
-        int offset = (int)(-(uintptr_t)buffer.buf % unit);
-        PyBuffer_Release(&buffer);
-        array = PyObject_CallFunction(type, "OOOiO", request->shape, request->dtype, memory, offset,
-                                      request->strides);
+    if (memory == NULL || PyObject_GetBuffer(memory, &buffer, PyBUF_SIMPLE) != 0) {
+        Py_XDECREF(memory);
+        return NULL;
     }
-    Py_XDECREF(memory);
-    return array;
-}
-
-static PyObject *new_ndarray(const array_request *request, int64_t bytes) {
-    if (bytes >= 1 << 16) {
-        return new_aligned_ndarray(request, bytes);
-    }
-    return request->strides == Py_None
-               ? PyObject_CallFunctionObjArgs((PyObject *)ndarray_type, request->shape,
-                                              request->dtype, NULL)
-               : PyObject_CallFunction((PyObject *)ndarray_type, "OOOiO", request->shape,
-                                       request->dtype, Py_None, 0, request->strides);
+    *offset = (int)(-(uintptr_t)buffer.buf % unit);
+    PyBuffer_Release(&buffer);
+    return memory;
 }
 
 /* NumPy is called from here, as a call through its kind would add a fifth to the smallest calls. */
-static PyObject *new_array(const array_set *set, const roikit_tensor *tensor, int64_t bytes) {
-    bool numpy = PyObject_TypeCheck(set->leader, ndarray_type);
-    int64_t strides[ROIKIT_MAX_DIMS];
+static PyObject *new_ndarray(array_set *set, const roikit_tensor *tensor, int64_t bytes,
+                             PyObject *shape) {
+    PyObject *type = (PyObject *)ndarray_type;
+    PyObject *dtype = keep(set, tensor->dtype == set->leader_dtype
+                                    ? PyObject_GetAttr(set->leader, interned.dtype)
+                                    : PyUnicode_FromString(dtype_names[tensor->dtype]));
+    if (dtype == NULL) {
+        return NULL;
+    }
+    bool is_small = bytes < 1 << 16;
+    if (bytes == 0 || (is_small && is_row_major(tensor))) {
+        return PyObject_CallFunctionObjArgs(type, shape, dtype, NULL);
+    }
+    int64_t steps[ROIKIT_MAX_DIMS];
     for (int axis = 0; axis < tensor->ndim; axis++) {
-        strides[axis] = tensor->strides[axis] * (numpy ? element_sizes[tensor->dtype] : 1);
+        steps[axis] = tensor->strides[axis] * element_sizes[tensor->dtype];
     }
-    array_request request = {
-        .shape = tuple_of(tensor->shape, tensor->ndim),
-        .strides = bytes == 0 || is_row_major(tensor) ? Py_NewRef(Py_None)
-                                                      : tuple_of(strides, tensor->ndim),
-        .dtype = tensor->dtype != set->leader_dtype
-                     ? PyUnicode_FromString(dtype_names[tensor->dtype])
-                 : numpy ? PyObject_GetAttr(set->leader, interned.dtype)
-                         : Py_NewRef(Py_None),
-        .size = PyLong_FromLongLong(bytes),
-    };
-    PyObject *array = NULL;
-    if (request.shape != NULL && request.strides != NULL && request.dtype != NULL &&
-        request.size != NULL) {
-        array = numpy ? new_ndarray(&request, bytes)
-                      : PyObject_CallMethodObjArgs(set->kind, interned.empty, set->leader,
-                                                   request.shape, request.strides, request.dtype,
-                                                   request.size, NULL);
-    }
-    Py_XDECREF(request.shape);
-    Py_XDECREF(request.strides);
-    Py_XDECREF(request.dtype);
-    Py_XDECREF(request.size);
-    return array;
+    int offset = 0;
+    PyObject *memory = is_small ? Py_None : keep(set, aligned_memory(bytes, &offset));
+    PyObject *strides = memory != NULL ? keep(set, tuple_of(steps, tensor->ndim)) : NULL;
+    return strides != NULL
+               ? PyObject_CallFunction(type, "OOOiO", shape, dtype, memory, offset, strides)
+               : NULL;
 }
 
-PyObject *allocate(array_set *set, roikit_tensor *tensor, int64_t bytes) {
-    PyObject *array = keep(set, new_array(set, tensor, bytes));
+static PyObject *new_of_kind(array_set *set, const roikit_tensor *tensor, int64_t bytes,
+                             PyObject *shape, bool is_gradient) {
+    PyObject *dtypes = keep(set, PyObject_GetAttr(set->kind, interned.dtypes));
+    if (!is_given(dtypes)) {
+        return dtypes != NULL ? Py_NewRef(Py_None) : NULL;
+    }
+    PyObject *dtype = PyTuple_GetItem(dtypes, tensor->dtype);
+    PyObject *strides = dtype != NULL ? keep(set, tuple_of(tensor->strides, tensor->ndim)) : NULL;
+    if (strides == NULL) {
+        return NULL;
+    }
+    /* Autograd adds to a gradient in place only if nothing else holds its memory. */
+    bool is_worth_reusing = bytes >= 4 << 20 && !is_gradient;
+    if (set->backend == ROIKIT_CPU && !is_worth_reusing) {
+        return PyObject_CallMethodObjArgs(set->kind, interned.empty_on_host, shape, strides, dtype,
+                                          NULL);
+    }
+    PyObject *size = keep(set, PyLong_FromLongLong(bytes));
+    return size != NULL ? PyObject_CallMethodObjArgs(set->kind, interned.empty, set->leader, shape,
+                                                     strides, dtype, size, NULL)
+                        : NULL;
+}
+
+PyObject *allocate(array_set *set, roikit_tensor *tensor, int64_t bytes, bool is_gradient) {
+    PyObject *shape = keep(set, tuple_of(tensor->shape, tensor->ndim));
+    if (shape == NULL) {
+        return NULL;
+    }
+    PyObject *array = keep(set, PyObject_TypeCheck(set->leader, ndarray_type)
+                                    ? new_ndarray(set, tensor, bytes, shape)
+                                    : new_of_kind(set, tensor, bytes, shape, is_gradient));
     return !is_given(array) || view_array(set, array, "the result", USE_NEW, tensor) ? array : NULL;
 }

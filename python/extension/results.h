@@ -16,7 +16,7 @@ typedef struct layout_axes {
 layout_axes axes_of(roikit_layout layout, int spatial_count);
 
 /* Whether a pixel's channels lie closer together in memory than a channel's pixels. */
-bool is_channels_last(const roikit_tensor *tensor, layout_axes axes);
+bool is_channels_last(const roikit_tensor *tensor, layout_axes axes, bool one_pixel_tells);
 
 typedef enum memory_order { ROW_MAJOR, CHANNELS_LAST, CHANNELS_FIRST } memory_order;
 
@@ -26,7 +26,7 @@ int64_t lay_out(roikit_tensor *tensor, layout_axes axes, memory_order order);
 
 /* Has the leader's library allocate the laid-out tensor, and views that. Returns a reference that
  * the set keeps: None if the library is unknown, and NULL after raising. */
-PyObject *allocate(array_set *set, roikit_tensor *tensor, int64_t bytes);
+PyObject *allocate(array_set *set, roikit_tensor *tensor, int64_t bytes, bool is_gradient);
 
 /* A tuple of integers. */
 PyObject *tuple_of(const int64_t *values, int count);

@@ -30,12 +30,50 @@ typedef enum field {
     FIELDS
 } field;
 
+static const char *const field_names[FIELDS + 1] = {"name",
+                                                    "direction",
+                                                    "sizes",
+                                                    "scales",
+                                                    "sampling_ratio",
+                                                    "aligned",
+                                                    "mode",
+                                                    "convention",
+                                                    "channels_last",
+                                                    "box_counts",
+                                                    "canonical_scale",
+                                                    "canonical_level",
+                                                    "return_indices",
+                                                    "box_gradients",
+                                                    "half_pixel",
+                                                    "clockwise",
+                                                    "layout",
+                                                    "channels",
+                                                    "extrapolation_value",
+                                                    "quantization",
+                                                    "dtype",
+                                                    "tangent",
+                                                    "with_levels",
+                                                    NULL};
+
 static bool read_fields(PyObject *tuple, PyObject **fields) {
     if (PyTuple_Size(tuple) != FIELDS) {
         return FAIL(PyExc_TypeError, "call must be a tuple of %d fields", FIELDS);
     }
     for (int i = 0; i < FIELDS; i++) {
         fields[i] = PyTuple_GetItem(tuple, i);
+    }
+    return true;
+}
+
+static bool change_fields(PyObject *changes, PyObject **fields) {
+    PyObject *key = NULL;
+    PyObject *value = NULL;
+    for (Py_ssize_t at = 0; PyDict_Next(changes, &at, &key, &value);) {
+        int place = 0;
+        if (!parse_choice(key, "a field", field_names, &place)) {
+            return false;
+        }
+        fields[place] = value;
     }
     return true;
 }
@@ -84,6 +122,7 @@ static bool read_call(call_state *call, PyObject **fields) {
     options[OPTION_QUANTIZATION] = if_given(fields[FIELD_QUANTIZATION]);
     options[OPTION_DTYPE] = pass == ROIKIT_FORWARD ? if_given(fields[FIELD_DTYPE]) : NULL;
     options[OPTION_BOX_COUNTS] = if_given(fields[FIELD_BOX_COUNTS]);
+    options[OPTION_CHANNELS_LAST] = fields[FIELD_CHANNELS_LAST];
     options[OPTION_WITH_LEVELS] = fields[FIELD_WITH_LEVELS];
     return start_operands(call);
 }
@@ -145,16 +184,16 @@ static bool backward(call_state *call, PyObject **fields, PyObject *operands, Py
 }
 
 PyObject *run_torch_call(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssize_t count) {
-    enum { CALL, KIND, OPERANDS, BOXES, BATCH_INDICES, LAST, INDEXED, ARGUMENTS };
+    enum { KIND, CALL, OPERANDS, BOXES, BATCH_INDICES, CHANGES, ARGUMENTS };
     PyObject *fields[FIELDS];
-    if (!has_arguments(count, ARGUMENTS) || !read_fields(args[CALL], fields)) {
+    if ((count != CHANGES && !has_arguments(count, ARGUMENTS)) ||
+        !read_fields(args[CALL], fields) ||
+        (count == ARGUMENTS && !change_fields(args[CHANGES], fields))) {
         return NULL;
     }
-    fields[FIELD_RETURN_INDICES] = args[INDEXED];
     call_state call;
     begin_call(&call, args[KIND]);
     call.options[OPTION_BATCH_INDICES] = if_given(args[BATCH_INDICES]);
-    call.options[OPTION_CHANNELS_LAST] = args[LAST];
     bool ok = read_call(&call, fields) && (call.pass == ROIKIT_FORWARD ? forward : backward)(
                                               &call, fields, args[OPERANDS], args[BOXES]);
     PyObject *results = ok ? list_results(&call) : NULL;

@@ -4,11 +4,13 @@ import operator
 import sys
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
 LISTS = (list, tuple)
+DTYPES = ("float32", "float16", "bfloat16", "float64", "uint8", "int8", "int32", "int64")
+Sizes: TypeAlias = tuple[int, ...]
 
 _DLPACK_CUDA = (2, 13)  # device memory and managed memory
 _DLPACK_DEFAULT_STREAM = 1
@@ -24,6 +26,12 @@ class Kind:
     threads: Callable[[], int] | None = None
     """PyTorch's thread count, for a kind that runs on PyTorch's threads."""
 
+    dtypes: tuple[Any, ...] | None = None
+    """What `empty` takes for each of DTYPES, in a kind that can make arrays."""
+
+    empty_on_host: Callable[[Sizes, Sizes, Any], Any]
+    """A quicker `empty`, for results on the CPU whose memory is not worth reusing."""
+
     def __init__(self, stream: int | None = None) -> None:
         self._stream = stream
 
@@ -37,19 +45,9 @@ class Kind:
         """Gives the kind whose work, allocations included, goes to this stream."""
         return nullcontext(Kind(stream))
 
-    def empty(
-        self,
-        like: Any,
-        shape: tuple[int, ...],
-        strides: tuple[int, ...] | None,
-        dtype: str | None,
-        size: int,
-    ) -> Any:
-        """An uninitialised array of `size` bytes on the device of `like`, or None.
-
-        Strides count elements, and None means row-major. A dtype of None means that of `like`.
-        """
-        return None
+    def empty(self, like: Any, shape: Sizes, strides: Sizes, dtype: Any, size: int) -> Any:
+        """An uninitialised array of `size` bytes on the device of `like`; strides in elements."""
+        raise NotImplementedError
 
     def export(self, array: Any, name: str) -> object:
         """What the extension can read of an array that is not NumPy's.
@@ -101,7 +99,9 @@ class Kind:
         return np.arange(len(counts)).repeat(counts)
 
     def mark_written(self, array: Any) -> None:
-        """Tells the library that a call has overwritten the caller's `out`."""
+        """Tells autograd that a call has overwritten the caller's `out`, which is not NumPy's."""
+        if is_tensor(array) and not array.is_inference():
+            sys.modules["torch"].autograd.graph.increment_version(array)
 
 
 def is_tensor(array: object) -> bool:

@@ -1,7 +1,7 @@
 """From a public function to the extension: finds the arrays' library, and joins box lists."""
 
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from numpy import ndarray
@@ -33,16 +33,24 @@ _KINDS = _Kinds()
 _NUMPY = _KINDS[ndarray]
 
 
-def _join(kind: Kind, like: Any, boxes: Any, options: Mapping[str, Any]) -> tuple[Any, Any]:
-    if not _boxes.is_per_image(boxes):
-        return boxes, options
-    boxes, indices, counts = _boxes.join(kind, like, boxes, options.get("batch_indices"))
-    return boxes, {**options, "batch_indices": indices, "_box_counts": counts}
+def _join(kind: Kind, like: Any, boxes: Any, options: Any) -> Any:
+    """The boxes as one table. Joining a list per image adds to `options`."""
+    if isinstance(boxes, LISTS) and _boxes.is_per_image(boxes):
+        joined = _boxes.join(kind, like, boxes, options.get("batch_indices"))
+        boxes, options["batch_indices"], options["_box_counts"] = joined
+    return boxes
 
 
-def _mark_written(out: Any) -> None:
-    for array in out if isinstance(out, LISTS) else (out,):
-        _KINDS[type(array)].mark_written(array)
+def _run(
+    function: Callable[..., Any], op: bytes, options: Any, arrays: Any, boxes: Any, *rest: Any
+) -> Any:
+    """Calls the extension on arrays of any kind."""
+    like = arrays[0] if isinstance(arrays, LISTS) and arrays else arrays
+    kind = _KINDS[type(like)]
+    if options.get("stream") is None:
+        return function(op, options, kind, arrays, _join(kind, like, boxes, options), *rest)
+    with kind.on_stream(like, stream_handle(options["stream"])) as kind:
+        return function(op, options, kind, arrays, _join(kind, like, boxes, options), *rest)
 
 
 def forward(
@@ -52,22 +60,11 @@ def forward(
     output_size: object,
     options: Mapping[str, Any],
     return_indices: bool = False,
-    kind: Kind | None = None,
 ) -> Any:
-    if type(maps) is type(boxes) is type(options.get("out", maps)) is ndarray:  # a short cut
-        return _core.forward(op, _NUMPY, maps, boxes, output_size, options, return_indices)
-    like = maps[0] if isinstance(maps, LISTS) and maps else maps
-    if kind is None:
-        kind = _KINDS[type(like)]
-        if options.get("stream") is not None:
-            with kind.on_stream(like, stream_handle(options["stream"])) as kind:
-                return forward(op, maps, boxes, output_size, options, return_indices, kind)
-    if isinstance(boxes, LISTS):
-        boxes, options = _join(kind, like, boxes, options)
-    result = _core.forward(op, kind, maps, boxes, output_size, options, return_indices)
-    if "out" in options:
-        _mark_written(options["out"])
-    return result
+    like = maps[0] if type(maps) is list and maps else maps
+    if type(like) is type(boxes) is ndarray:  # a short cut
+        return _core.forward(op, options, _NUMPY, maps, boxes, output_size, return_indices)
+    return _run(_core.forward, op, options, maps, boxes, output_size, return_indices)
 
 
 def backward(
@@ -79,18 +76,10 @@ def backward(
     maps: object = None,
     indices: object = None,
     wrt: str = "input",
-    kind: Kind | None = None,
 ) -> Any:
-    if kind is None:
-        kind = _KINDS[type(grad)]
-        if options.get("stream") is not None:
-            with kind.on_stream(grad, stream_handle(options["stream"])) as kind:
-                return backward(op, grad, boxes, shapes, options, maps, indices, wrt, kind)
-    if isinstance(boxes, LISTS):
-        boxes, options = _join(kind, grad, boxes, options)
-    result = _core.backward(op, kind, grad, boxes, shapes, options, maps, indices, wrt)
-    if options.get("out") is not None:
-        _mark_written(options["out"])
-    elif wrt == "boxes" and "_box_counts" in options:
+    if type(grad) is type(boxes) is ndarray:
+        return _core.backward(op, options, _NUMPY, grad, boxes, shapes, maps, indices, wrt)
+    result = _run(_core.backward, op, options, grad, boxes, shapes, maps, indices, wrt)
+    if wrt == "boxes" and "_box_counts" in options and options.get("out") is None:
         return _boxes.split(result, options["_box_counts"])
     return result

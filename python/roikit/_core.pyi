@@ -27,11 +27,11 @@ def operator(
 
 def forward(
     op: bytes,
+    options: Mapping[str, object],
     kind: Kind,
     maps: object,
     boxes: object,
     output_size: object,
-    options: Mapping[str, object],
     return_indices: bool,
     /,
 ) -> Any:
@@ -43,11 +43,11 @@ def forward(
 
 def backward(
     op: bytes,
+    options: Mapping[str, object],
     kind: Kind,
     grad: object,
     boxes: object,
     shapes: object,
-    options: Mapping[str, object],
     maps: object,
     indices: object,
     wrt: str,
@@ -56,19 +56,21 @@ def backward(
     """The gradient of the maps (a list for a pyramid) or, with wrt="boxes", of the boxes."""
 
 def compute(
-    call: tuple[object, ...],
     kind: Kind,
+    call: tuple[object, ...],
     operands: Sequence[object],
     boxes: object,
     batch_indices: object,
-    channels_last: bool,
-    return_indices: bool,
+    changes: Mapping[str, object] = ...,
     /,
 ) -> list[Any]:
     """Runs a Call of roikit.torch, whose module says what the operands and results are.
 
-    The last two arguments take the place of the fields that have their names.
+    `changes` is a dict of fields that take the place of the call's own.
     """
+
+def route(operands: Sequence[object], boxes: object, batch_indices: object, /) -> int:
+    """Which of the routes of roikit/torch/_routes.py a call on these takes."""
 
 def describe(call: tuple[object, ...], /) -> dict[str, Any]:
     """Options that a convention gave a Call of RoIAlign or RoIPool, by their names in roikit.h."""

@@ -7,7 +7,7 @@ from typing import Any
 
 import cupy
 
-from ._arrays import Kind
+from ._arrays import DTYPES, Kind, Sizes
 
 
 def _wrap_stream(handle: int) -> Any:
@@ -17,6 +17,8 @@ def _wrap_stream(handle: int) -> Any:
 
 
 class CuPy(Kind):
+    dtypes = DTYPES
+
     def stream(self, device: int) -> int:
         return int(cupy.cuda.get_current_stream(device).ptr)
 
@@ -25,16 +27,9 @@ class CuPy(Kind):
         with like.device, _wrap_stream(stream):
             yield self
 
-    def empty(
-        self,
-        like: Any,
-        shape: tuple[int, ...],
-        strides: tuple[int, ...] | None,
-        dtype: str | None,
-        size: int,
-    ) -> Any:
-        element = cupy.dtype(dtype) if dtype else like.dtype
-        steps = strides and tuple(stride * element.itemsize for stride in strides)
+    def empty(self, like: Any, shape: Sizes, strides: Sizes, dtype: Any, size: int) -> Any:
+        element = cupy.dtype(dtype)
+        steps = tuple(stride * element.itemsize for stride in strides) if size else None
         with like.device:
             return cupy.ndarray(shape, element, cupy.cuda.alloc(size), steps)
 

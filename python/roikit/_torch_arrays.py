@@ -6,7 +6,8 @@ from typing import Any
 
 import torch
 
-from ._arrays import Kind, plain_tensor
+from ._arrays import DTYPES, Kind, Sizes, plain_tensor
+from ._torch_memory import new_storage, reused_storage
 
 # Since PyTorch 2.10, and 20 times quicker than a capsule.
 _HAS_EXCHANGE_API = hasattr(torch.Tensor, "__dlpack_c_exchange_api__")
@@ -15,6 +16,9 @@ _LARGE_BYTES = 1 << 16
 
 class Torch(Kind):
     threads = staticmethod(torch.get_num_threads)
+    dtypes = tuple(getattr(torch, name) for name in DTYPES)
+    # What Inductor's code allocates with. It takes half the time of torch.empty, and never fills.
+    empty_on_host = staticmethod(torch._C._dynamo.guards._empty_strided_cpu)  # type: ignore[attr-defined]
 
     def stream(self, device: int) -> int:
         # torch.cuda.current_stream builds an object, which takes longer than a launch.
@@ -33,21 +37,16 @@ class Torch(Kind):
             yield self
 
     def empty(
-        self,
-        like: torch.Tensor,
-        shape: tuple[int, ...],
-        strides: tuple[int, ...] | None,
-        dtype: str | None,
-        size: int,
+        self, like: torch.Tensor, shape: Sizes, strides: Sizes, dtype: Any, size: int
     ) -> torch.Tensor:
-        element = getattr(torch, dtype) if dtype else None
-        if size >= _LARGE_BYTES and torch.are_deterministic_algorithms_enabled():
+        if like.is_cpu:
+            memory = reused_storage(size)
+        elif size >= _LARGE_BYTES and torch.are_deterministic_algorithms_enabled():
             # In this mode new tensors are filled with NaN, which is wasted on a result.
-            memory: Any = torch.UntypedStorage(size, device=like.device)  # type: ignore[no-untyped-call]
-            return like.new_empty(0, dtype=element).set_(memory, 0, shape, strides or ())
-        if strides:
-            return like.new_empty_strided(shape, strides, dtype=element)
-        return like.new_empty(*shape, dtype=element) if element else like.new_empty(*shape)
+            memory = new_storage(size, device=like.device)
+        else:
+            return like.new_empty_strided(shape, strides, dtype=dtype)
+        return torch.empty(0, dtype=dtype, device=like.device).set_(memory, 0, shape, strides)
 
     def export(self, array: Any, name: str) -> object:
         if _HAS_EXCHANGE_API and isinstance(array, torch.Tensor):
@@ -73,16 +72,5 @@ class Torch(Kind):
             [like.new_full((count,), i, dtype=torch.int32) for i, count in enumerate(counts)]
         )
 
-    def mark_written(self, array: Any) -> None:
-        if isinstance(array, torch.Tensor) and not array.is_inference():
-            torch.autograd.graph.increment_version(array)
-
-
-class Dispatcher(Torch):
-    """For kernels inside PyTorch's dispatcher, which has already dealt with autograd."""
-
-    export = None  # type: ignore[assignment]  # the extension reads the tensors itself
-
 
 TORCH = Torch()
-DISPATCHER = Dispatcher()

@@ -11,7 +11,7 @@ Every operator and pass has the same arguments, so that each rule is written onc
     NAME_box_backward   grad, then the maps             the gradient of the boxes
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import torch
@@ -42,7 +42,8 @@ _WITHOUT_BOX_GRADIENTS = (*POSITION_SENSITIVE, "rotated", "multiscale_roi_pool")
 class Call(NamedTuple):
     """The fields from `sizes` on are the operator's settings, the commonest first.
 
-    The extension's torch_call.c and saved programs know them by position: add new ones at the end.
+    The extension's torch_call.c lists them too. Saved programs know them by position, so add new
+    ones at the end.
     """
 
     name: str
@@ -69,6 +70,13 @@ class Call(NamedTuple):
     tangent: bool = False  # max RoIAlign: the maps pick the winners, and as many more are read
     with_levels: bool = False  # batch_indices is [K,2]: each box's image, and its map's position
 
+    def changed(self, fields: Mapping[str, Any]) -> "Call":
+        """As `_replace`, in less time."""
+        values: list[Any] = list(self)
+        for field, value in fields.items():
+            values[_POSITIONS[field]] = value
+        return Call(*values)
+
     def has_indices(self) -> bool:
         return self.mode == "max" and self.name.endswith("roi_pool")
 
@@ -79,13 +87,17 @@ class Call(NamedTuple):
         return (1, 0, 2) if self.layout == "CNHWc" else (0, 1, 2)
 
     def is_channels_last(self, like: Tensor) -> bool:
+        """The memory format that the extension gives results that follow `like`."""
         if self.channels_last is not None:
             return self.channels_last
-        if like.is_contiguous() or like.ndim != AXES[self.name] + 2:
-            return self.layout == "NHWC"
-        _, channel, spatial = self.axes()
-        steps = like.stride()
-        return bool(0 < steps[channel] <= steps[spatial + AXES[self.name] - 1])
+        if not like.is_contiguous() and like.ndim == AXES[self.name] + 2:
+            _, channel, spatial = self.axes()
+            shape, steps = like.shape, like.stride()
+            if shape[channel] > 1 and steps[channel] > 0:
+                for axis in reversed(range(spatial, spatial + AXES[self.name])):
+                    if shape[axis] > 1 and steps[axis] > 0:
+                        return bool(steps[channel] < steps[axis])
+        return self.layout == "NHWC"
 
     def levels(self) -> int:
         return len(self.scales) if self.name in PYRAMIDS else 1
@@ -112,6 +124,8 @@ class Call(NamedTuple):
         results: list[Tensor] = operator(operands, boxes, batch_indices, *self.spelt_out()[2:])
         return results
 
+
+_POSITIONS = {field: position for position, field in enumerate(Call._fields)}
 
 _SCHEMA_TYPES: dict[object, str] = {
     bool: "bool",

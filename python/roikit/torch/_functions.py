@@ -9,14 +9,14 @@ from torch import Tensor
 
 from .. import _boxes
 from .._arrays import LISTS
-from .._torch_arrays import DISPATCHER
 from .._types import AlignMode, Convention, CropMethod, HalfPixel, Layout, PerAxis, PoolMode
 from ._autograd import run
-from ._call import FORWARD, Call
-from ._eager import is_tracing
-from ._onnx import standard_nodes
+from ._call import AXES, FORWARD, Call
+from ._kernels import DISPATCHER
 
 Boxes: TypeAlias = Tensor | Sequence[Tensor]
+
+_DEFAULTS = {name: Call(name, FORWARD, (), ()) for name in AXES}
 
 
 class _TensorOptions(TypedDict, total=False):
@@ -81,22 +81,25 @@ def pool(
             boxes = DISPATCHER.numbers(boxes, maps[0], "boxes")
     if batch_indices is not None and not isinstance(batch_indices, Tensor):
         batch_indices = DISPATCHER.numbers(batch_indices, maps[0], "batch_indices")
-    call = Call(name, FORWARD, output_size, scales, **settings)
-    if is_tracing() and torch.onnx.is_in_onnx_export():
-        return [standard_nodes(call.spelt_out(), maps, boxes, batch_indices)]
-    return run(call, maps, boxes, batch_indices)
+    settings["sizes"], settings["scales"] = output_size, scales
+    return run(_DEFAULTS[name], maps, boxes, batch_indices, settings)
 
 
 def pool_pyramid(
     name: str, maps: Sequence[Tensor], boxes: Any, output_size: Any, scales: Any, settings: Any
 ) -> list[Tensor]:
     """As `pool`. Autocast can leave levels of different types; the result has the first one's."""
-    if not isinstance(maps, LISTS) or not all(isinstance(level, Tensor) for level in maps):
+    if not isinstance(maps, LISTS):
         raise TypeError("inputs must be a list with a tensor for each level")
+    dtypes = set()
+    for level in maps:
+        if not isinstance(level, Tensor):
+            raise TypeError("inputs must be a list with a tensor for each level")
+        dtypes.add(level.dtype)
     if not maps:
         raise ValueError("inputs must have at least one level")
     dtype = maps[0].dtype
-    if all(level.dtype == dtype for level in maps) or not dtype.is_floating_point:
+    if len(dtypes) == 1 or not dtype.is_floating_point:
         return pool(name, maps, boxes, output_size, scales, settings)
     widest = reduce(torch.promote_types, [level.dtype for level in maps])
     maps = [level.to(widest) for level in maps]

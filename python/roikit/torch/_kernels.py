@@ -1,20 +1,26 @@
 """A call on real tensors, on quantized ones and on fake ones."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 
 import torch
 from torch import Tensor
 
 from .. import _core
-from .._torch_arrays import DISPATCHER
+from .._torch_arrays import Torch
 from ._call import AXES, BACKWARD, BOX_BACKWARD, POSITION_SENSITIVE, Call
 
 
-def compute(
-    call: Call, operands: Sequence[Tensor], boxes: Tensor, batch_indices: Tensor | None
-) -> list[Tensor]:
-    last, indexed = call.is_channels_last(operands[0]), call.return_indices
-    return _core.compute(call, DISPATCHER, operands, boxes, batch_indices, last, indexed)
+class _Dispatcher(Torch):
+    """The kind of plain tensors, for which autograd has been dealt with."""
+
+    export = None  # type: ignore[assignment]  # the extension reads the tensors itself
+
+
+DISPATCHER = _Dispatcher()
+
+# Takes the arguments of the two functions below and, optionally, changes to the call.
+compute: Callable[..., list[Tensor]] = partial(_core.compute, DISPATCHER)
 
 
 def compute_quantized(

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from .. import _core
 from ._call import AXES, FORWARD, Call
-from ._eager import is_tracing
+from ._routes import is_tracing
 
 # From the enums of roikit.h.
 _ONNX_MODES = {0: "avg", 3: "max"}  # ROIKIT_REDUCE_AVG, ROIKIT_REDUCE_TAP_MAX

@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from torch.autograd import gradcheck, gradgradcheck
+from torch.autograd import forward_ad, gradcheck, gradgradcheck
 from torch.testing import assert_close
 
 import roikit.torch as rt
@@ -95,6 +95,8 @@ def test_forward_mode_is_refused():
     boxes, level = EXAMPLES["align"].inputs()
     with pytest.raises(NotImplementedError, match="forward mode"):
         torch.func.jvp(lambda level: rt.roi_align(level, boxes, 2), (level,), (level,))
+    with forward_ad.dual_level(), pytest.raises(NotImplementedError, match="forward mode"):
+        rt.roi_align(forward_ad.make_dual(level, level), boxes, 2)
 
 
 @every_example

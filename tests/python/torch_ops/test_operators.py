@@ -3,10 +3,13 @@
 import copy
 import pickle
 import sys
+from itertools import permutations, product
 
 import pytest
 import torch
+from torch.overrides import TorchFunctionMode
 from torch.testing import assert_close
+from torch.utils._python_dispatch import TorchDispatchMode
 
 import roikit
 import roikit.torch as rt
@@ -140,6 +143,34 @@ def test_lazy_views_and_subclasses_go_through_the_dispatcher():
     assert torch.equal(rt.roi_align(level._neg_view(), boxes, 2), -expected)
     assert not rt.roi_align(torch._efficientzerotensor(level.shape), boxes, 2).any()
     assert type(rt.roi_align(level.as_subclass(Tagged), boxes, 2)) is Tagged
+
+
+@pytest.mark.parametrize("kind", [TorchFunctionMode, TorchDispatchMode])
+def test_a_mode_sees_the_operator(kind):
+    seen = []
+
+    class Mode(kind):
+        def __torch_function__(self, function, types, args=(), kwargs=None):
+            seen.append(function)
+            return function(*args, **kwargs or {})
+
+        __torch_dispatch__ = __torch_function__
+
+    with Mode():
+        rt.roi_align(MAP, BOXES, 2)
+    assert torch.ops.roikit.roi_align.default in seen
+
+
+@pytest.mark.parametrize("layout", ["NCHW", "NHWC"])
+def test_the_compiler_is_told_the_true_strides(layout):
+    for shape, order in product(product([1, 3], repeat=3), permutations([1, 2, 3])):
+        level = torch.empty_permuted((2, *shape), (0, *order)).zero_()
+        for view in (level, level[..., ::2], level[:, :1].expand(-1, 3, -1, -1)):
+            fake = torch.empty_strided(view.shape, view.stride(), device="meta")
+            real, told = (
+                rt.roi_align(x, BOXES.to(x.device), 2, layout=layout) for x in (view, fake)
+            )
+            assert real.stride() == told.stride(), (view.shape, view.stride())
 
 
 def test_forms_of_boxes(device):

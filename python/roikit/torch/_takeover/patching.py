@@ -3,19 +3,21 @@
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
-from functools import lru_cache, update_wrapper
+from functools import lru_cache, partial, update_wrapper
 from types import FunctionType
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.compiler import is_dynamo_compiling
 from torch.nn.modules.utils import _pair
 
-from ..._core import MAX_LEVELS, MAX_OUTPUT_SIZE, MAX_SAMPLING_RATIO
-from .._autograd import RoikitMapOp, RoikitOp, run
+from ..._core import MAX_LEVELS, MAX_OUTPUT_SIZE, MAX_SAMPLING_RATIO, route
+from .._autograd import Kernel, RoikitOp, run
 from .._call import FORWARD, Call
-from .._eager import is_plain, is_profiling, is_tracing
 from .._functions import pool_pyramid
+from .._kernels import compute
+from .._routes import DIRECT, is_tracing
 
 FLOATS = (torch.float32, torch.float16, torch.bfloat16, torch.float64)
 
@@ -109,32 +111,31 @@ def replace_function(
     """
 
     @lru_cache
-    def call_for(size: tuple[int, int], scale: float, *rest: Any) -> Call | None:
+    def call_for(size: tuple[int, int], scale: float = 1.0, *rest: Any) -> Call | None:
         fields = describe(*rest)
         if not within_limits(size, scale, fields.get("sampling_ratio", [0])[0]):
             return None
         return Call(direction=FORWARD, sizes=size, scales=[scale], channels_last=False, **fields)
 
     def attempt(
-        ctx: Any, input: Tensor, boxes: Tensor, output_size: Any, scale: float = 1.0, *rest: Any
+        kernel: Kernel, ctx: Any, input: Tensor, boxes: Tensor, size: Any, *rest: Any
     ) -> Tensor | None:
-        call = call_for(pair(output_size), scale, *rest)
+        call = call_for(pair(size), *rest)
         if call is None or not is_float_map(input):
             return None
         # The node looks up its backward here. Set on the node, this outlives disable().
         ctx._forward_cls = RoikitOp
-        return RoikitOp.forward(ctx, input, boxes, None, call, run)[0]
+        return RoikitOp.forward(ctx, input, boxes, (None, call, kernel))[0]
 
     # The stock kernels stop torch.compile too, and it would pair this with the stock backward.
-    untraced = torch.compiler.disable(ahead_of(function.forward, attempt))  # type: ignore[no-untyped-call]
+    untraced = torch.compiler.disable(ahead_of(function.forward, partial(attempt, run)))  # type: ignore[no-untyped-call]
 
     def forward(ctx: Any, input: Tensor, boxes: Tensor, *rest: Any) -> Any:
         # A plain call needs neither of those two wrappers, which would double its time.
-        if len(rest) > 1 and is_plain((input, boxes)) and not is_profiling():
-            call = call_for(pair(rest[0]), *rest[1:])
-            if call is not None and input.dtype in FLOATS and not boxes.requires_grad:
-                ctx._forward_cls = RoikitOp
-                return RoikitMapOp.forward(ctx, input, boxes, (call, None))
+        if not is_dynamo_compiling() and route((input,), boxes, None) == DIRECT:
+            result = attempt(compute, ctx, input, boxes, *rest)
+            if result is not None:
+                return result
         return untraced(ctx, input, boxes, *rest)
 
     replace(function, "forward", staticmethod(update_wrapper(forward, function.forward)), undo)

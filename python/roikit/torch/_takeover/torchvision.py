@@ -1,5 +1,6 @@
 """torchvision's functions, its operators in the dispatcher, and its pyramid pooler."""
 
+import math
 import sys
 import warnings
 from collections.abc import Callable, Sequence
@@ -9,14 +10,15 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.compiler import is_dynamo_compiling
 
+from ... import _core
 from ..._boxes import join
-from ..._torch_arrays import DISPATCHER
-from .._autograd import run, run_plain
+from .._autograd import record, run
 from .._call import BACKWARD, FORWARD, POSITION_SENSITIVE, Call
-from .._eager import DEVICES, is_plain, is_profiling
 from .._functions import pool_pyramid
-from .._kernels import compute
+from .._kernels import DISPATCHER, compute
+from .._routes import DEVICES, DISPATCHED, PROFILED, RECORDED, is_profiling
 from .patching import FLOATS, ahead_of, covers, intercept, pair, replace, within_limits
 
 _TYPES = {*FLOATS, torch.quint8, torch.qint8}
@@ -48,36 +50,32 @@ def _function(
     aligned: bool | None = None,
 ) -> Tensor | None:
     """A plain call of torchvision.ops, without autocast's copies or the unused second result."""
-    if not isinstance(input, Tensor):
+    if is_dynamo_compiling():
         return None
-    if isinstance(boxes, Tensor):
-        tensors: tuple[Tensor, ...] = (input, boxes)
-    elif isinstance(boxes, list) and all(isinstance(part, Tensor) for part in boxes):
-        tensors = (input, *boxes)
-    else:
-        return None
-    if not is_plain(tensors) or input.dtype not in FLOATS:
+    listed = type(boxes) is list
+    route = _core.route(boxes if listed else (boxes,), input, None)  # in any order
+    if route == DISPATCHED or input.dtype not in FLOATS:
         return None
     call = _call(name, pair(size), scale, ratio, aligned)
-    if call is None:
+    if call is None or (len(boxes) != len(input) if listed else boxes.shape[1] != 5):
         return None
-    if isinstance(boxes, list):
-        if not 0 < len(boxes) == len(input):
-            return None
+    if listed:
         boxes, batch_indices, counts = join(DISPATCHER, input, boxes)
-        return run(call._replace(box_counts=counts), [input], boxes, batch_indices)[0]
-    if boxes.size(1) != 5:
-        return None
-    if is_profiling():
+        return run(call, [input], boxes, batch_indices, {"box_counts": counts})[0]
+    if route == PROFILED:
         return call.dispatch([input], boxes, None)[0]
-    return run_plain(call, [input], boxes, None)[0]
+    if route == RECORDED:
+        return record(compute, call, [input], boxes, None)[0]
+    return compute(call, [input], boxes, None)[0]
 
 
-def _range(count: int, device: torch.device) -> Tensor:
-    return torch.arange(count, dtype=torch.int32, device=device)
+def _channel_numbers(shape: Sequence[int], device: torch.device) -> Tensor:
+    numbers = torch.arange(math.prod(shape[1:]), dtype=torch.int32, device=device)
+    return numbers.view(shape[1:]).expand(shape)
 
 
-_kept_range = lru_cache(_range)  # not for CUDA, where a tensor belongs to a stream or a graph
+# Not for CUDA, where a tensor belongs to a stream or a graph.
+_kept_channel_numbers = lru_cache(_channel_numbers)
 
 
 # Each of the next three takes the arguments of torchvision's operator, and gives its results or,
@@ -102,9 +100,10 @@ def _forward(
     if name not in POSITION_SENSITIVE:
         return results[0] if name == "roi_align" else tuple(results)
     # The second result names the input channel behind each output.
-    channels = (_kept_range if input.is_cpu else _range)(input.shape[1], input.device)
-    steps = (0, height * width, width, 1)
-    return results[0], torch.as_strided_copy(channels, results[0].shape, steps)
+    (patches,) = results
+    numbers = _kept_channel_numbers if input.is_cpu else _channel_numbers
+    channels = numbers(patches.shape, input.device)
+    return patches, channels.clone(memory_format=torch.contiguous_format)
 
 
 def _backward(name: str, grad: Tensor, rois: Tensor, *rest: Any) -> Tensor | None:
@@ -118,7 +117,7 @@ def _backward(name: str, grad: Tensor, rois: Tensor, *rest: Any) -> Tensor | Non
     call = _call(name, (height, width), scale, ratio, aligned)
     if call is None or grad.dtype not in FLOATS:
         return None
-    return run(call._replace(direction=BACKWARD, sizes=shape), operands, rois, None)[0]
+    return run(call, operands, rois, None, {"direction": BACKWARD, "sizes": shape})[0]
 
 
 def _qroi_align(input: Tensor, rois: Tensor, *rest: Any) -> Tensor | None:
@@ -134,15 +133,28 @@ def _qroi_align(input: Tensor, rois: Tensor, *rest: Any) -> Tensor | None:
 def _override(library: Any, name: str, key: str, attempt: Callable[..., Any]) -> None:
     """For calls that come through the dispatcher: from compiled, exported or scripted code."""
     stock: Any = torch.library.get_kernel(f"torchvision::{name}", key)
+    only_key = torch.DispatchKeySet(getattr(torch.DispatchKey, key))
+
+    def kernel(*args: Any) -> Any:
+        result = attempt(*args)
+        return stock.call_boxed(only_key, *args) if result is None else result
+
+    library.impl(name, kernel, key, allow_override=True)
+
+
+def _override_cuda_autograd(library: Any, name: str) -> None:
+    """Only in deterministic mode, where the stock rule would raise.
+
+    Otherwise a compiler has to trace the stock rule, as its caches outlive enable().
+    """
+    stock: Any = torch.library.get_kernel(f"torchvision::{name}", "AutogradCUDA")
 
     def kernel(keys: Any, *args: Any) -> Any:
-        # A compiler has to trace the stock autograd rule, as its caches outlive enable(). In
-        # deterministic mode on CUDA, that rule would only raise.
-        ours = key != "AutogradCUDA" or torch.are_deterministic_algorithms_enabled()
-        result = attempt(*args) if ours else None
+        ours = torch.are_deterministic_algorithms_enabled()
+        result = _forward(name, False, *args) if ours else None
         return stock.call_boxed(keys, *args) if result is None else result
 
-    library.impl(name, kernel, key, with_keyset=True, allow_override=True)
+    library.impl(name, kernel, "AutogradCUDA", with_keyset=True, allow_override=True)
 
 
 def _take_over_operators(ops: Any, undo: ExitStack) -> None:
@@ -151,7 +163,8 @@ def _take_over_operators(ops: Any, undo: ExitStack) -> None:
     for name in ("roi_align", "roi_pool", *POSITION_SENSITIVE):
         intercept(getattr(ops, name), _function, undo)
         has_kernel = partial(torch._C._dispatch_has_kernel_for_dispatch_key, f"torchvision::{name}")
-        for key in [*filter(has_kernel, [*DEVICES, "QuantizedCPU"]), "AutogradCUDA"]:
+        _override_cuda_autograd(library, name)
+        for key in filter(has_kernel, [*DEVICES, "QuantizedCPU"]):
             _override(library, name, key, partial(_forward, name, key in DEVICES))
         for key in filter(has_kernel, DEVICES):
             _override(library, f"_{name}_backward", key, partial(_backward, name))
