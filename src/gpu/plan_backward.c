@@ -126,6 +126,11 @@ static int chunks_of(const rk_planner *planner, int chunk) {
     return (int)rk_divide_up(channels, chunk);
 }
 
+/* The shared memory before a kernel's own; see rk_tile_memory. */
+static int listing_bytes(int batch) {
+    return RK_LISTING_BYTES + (int)rk_round_up(batch, 4) * (int)sizeof(int);
+}
+
 /* Marks the boxes over the numbered tiles, and fills the tiles. */
 static bool launch_tiles(rk_planner *planner, int64_t shared_bytes) {
     const rk_job *job = planner->job;
@@ -153,8 +158,7 @@ static bool launch_tiles(rk_planner *planner, int64_t shared_bytes) {
              rk_enqueue(&marker, rk_divide_up(plan->tiles, marker.next.threads),
                         sizeof(uint32_t)))) &&
            rk_enqueue(planner, plan->crowds.helpers + (int64_t)plan->tiles * plan->chunks,
-                      RK_LISTING_BYTES + rk_round_up(plan->batch, 4) * (int)sizeof(int) +
-                          shared_bytes);
+                      listing_bytes(plan->batch) + shared_bytes);
 }
 
 static bool gathers_planes(const rk_planner *planner) {
@@ -322,9 +326,7 @@ static bool plan_scatter(rk_planner *planner) {
         return false;
     }
     int cell_bytes = job->is_float64 ? 28 : 16;
-    int cells =
-        (planner->queue->shared_bytes - RK_LISTING_BYTES - SCATTER_BATCH * (int)sizeof(int)) /
-        cell_bytes;
+    int cells = (planner->queue->shared_bytes - listing_bytes(SCATTER_BATCH)) / cell_bytes;
     const rk_view *level = group_of(planner);
     plan->channels_last = rk_has_channels_last(level);
     /* Small planes share a block, so that its threads have work. */

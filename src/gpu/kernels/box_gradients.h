@@ -3,7 +3,7 @@
 #define RK_GPU_KERNELS_BOX_GRADIENTS_H
 
 #include "geometry/slopes.h"
-#include "gpu/kernels/tiles.h"
+#include "gpu/kernels/samples.h"
 
 /* By c1 and by c2 of each axis. */
 typedef struct {
@@ -84,6 +84,18 @@ RK_DEVICE void rk_add_bin_slopes(RK_PARAMETERS, rk_variant variant, rk_place pla
             }
         }
     }
+}
+
+RK_DEVICE rk_triple rk_bin_of_number(const rk_call *call, rk_int64 number) {
+    rk_triple bin;
+    bin.x = rk_take_digit(&number, call->bins[RK_X]);
+    bin.y = rk_take_digit(&number, call->bins[RK_Y]);
+    bin.z = (int)number;
+    return bin;
+}
+
+RK_DEVICE rk_int64 rk_bin_count(const rk_call *call) {
+    return (rk_int64)call->bins[RK_X] * call->bins[RK_Y] * call->bins[RK_Z];
 }
 
 RK_DEVICE RK_GLOBAL rk_real *rk_partial_sums(const rk_call *call, const rk_memory *memory,

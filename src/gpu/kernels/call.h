@@ -111,7 +111,7 @@ typedef struct {
     int map_channels, patch_channels;
     int bins[RK_AXES];
     int zero_point;
-    int has_extra, unused;
+    int has_extra, padding;
     rk_real_bits threshold[RK_MAX_LEVELS];
     rk_rows coordinates;
     rk_column box_images, box_levels;

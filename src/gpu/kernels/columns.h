@@ -4,7 +4,8 @@
 #ifndef RK_GPU_KERNELS_COLUMNS_H
 #define RK_GPU_KERNELS_COLUMNS_H
 
-#include "gpu/kernels/tiles.h"
+#include "gpu/kernels/culling.h"
+#include "gpu/kernels/weights.h"
 
 /* The rows of a tile, four channels deep. */
 typedef struct {

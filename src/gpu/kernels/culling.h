@@ -1,14 +1,33 @@
-/* Which bins of a large patch can reach a tile. Without this the scatter kernels would cost the
- * bins times the tiles. */
+/* Which bins of a large patch can reach a tile. Without this a kernel would cost the bins times the
+ * tiles. */
 #ifndef RK_GPU_KERNELS_CULLING_H
 #define RK_GPU_KERNELS_CULLING_H
 
-#include "gpu/kernels/tiles.h"
+#include "gpu/kernels/listing.h"
 
 /* A box's bins along each axis or, with indices, its bands along y. */
 typedef struct {
     rk_span side[RK_AXES];
 } rk_culled;
+
+/* The bins of an unrotated box that can reach `pixels`. Runs of bins that cannot are dropped from
+ * each end, in halving lengths. */
+RK_DEVICE rk_span rk_bins_over(rk_rules rules, rk_axis axis, rk_span pixels) {
+    rk_span bins = rk_span_of(0, axis.bins);
+    RK_NO_UNROLL
+    for (int end = 0; end < 2; end++) {
+        RK_NO_UNROLL
+        for (int run = axis.bins; run > 0 && !rk_is_empty(bins);
+             run = run > 1 ? (run + 1) / 2 : 0) {
+            rk_span some = rk_overlap(bins, end ? rk_span_of(bins.end - run, bins.end)
+                                                : rk_span_of(bins.first, bins.first + run));
+            if (rk_is_empty(rk_overlap(rk_reach(rules, axis, some), pixels))) {
+                bins = end ? rk_span_of(bins.first, some.first) : rk_span_of(some.end, bins.end);
+            }
+        }
+    }
+    return bins;
+}
 
 /* The bins along one axis of a rotated box that can reach `pixels`. The bins' centres, with one
  * more at each end, are taken as the rows of samples of one long bin. */

@@ -2,93 +2,8 @@
 #ifndef RK_GPU_KERNELS_ELEMENTS_H
 #define RK_GPU_KERNELS_ELEMENTS_H
 
-#include "gpu/kernels/call.h"
-
-#if defined(RK_FLOAT64)
-typedef rk_u64 rk_bits;
-RK_DEVICE rk_real rk_real_of(rk_real_bits bits) { return rk_as_double((rk_u64)bits); }
-RK_DEVICE rk_bits rk_bits_of(rk_real value) { return rk_double_bits(value); }
-#else
-typedef rk_u32 rk_bits;
-RK_DEVICE rk_real rk_real_of(rk_real_bits bits) { return rk_as_float((rk_u32)bits); }
-RK_DEVICE rk_bits rk_bits_of(rk_real value) { return rk_float_bits(value); }
-#endif
-
-/* What a kernel is compiled for. Every function that takes one is inlined, so it folds away. */
-typedef struct {
-    int type;    /* of what is read; RK_U8 stands for both 8-bit types */
-    bool packed; /* channels lie in aligned fours */
-    int width;   /* the channels that a thread takes at once */
-} rk_variant;
-
-RK_DEVICE rk_variant rk_variant_of(int type, bool packed, int width) {
-    rk_variant variant = {type, packed, width};
-    return variant;
-}
-
-/* An OpenCL program has one variant. Its compiler optimises each function before inlining it, and
- * is much quicker if that is constant from the start, so fields are read only through this. */
-RK_DEVICE rk_variant rk_known(rk_variant variant) {
-#if defined(RK_BODY)
-    return rk_variant_of(RK_TYPE, RK_PACKED, RK_WIDTH);
-#else
-    return variant;
-#endif
-}
-
-RK_DEVICE bool rk_packs(rk_variant variant) { return rk_known(variant).packed; }
-RK_DEVICE int rk_width_of(rk_variant variant) { return rk_known(variant).width; }
-
-/* One number for each of a thread's channels: as stored, and as worked on. */
-typedef struct {
-    rk_bits at[RK_MAX_WIDTH];
-} rk_raw;
-
-typedef struct {
-    rk_real at[RK_MAX_WIDTH];
-} __attribute__((aligned(16))) rk_values;
-
-RK_DEVICE rk_values rk_splat(rk_real value) {
-    rk_values values;
-    RK_UNROLL
-    for (int j = 0; j < RK_MAX_WIDTH; j++) {
-        values.at[j] = value;
-    }
-    return values;
-}
-
-RK_DEVICE rk_real rk_fma(rk_real a, rk_real b, rk_real c) { return RK_MATH(fma)(a, b, c); }
-
-RK_DEVICE rk_values rk_add_scaled(rk_values sum, rk_real weight, rk_values values) {
-    RK_UNROLL
-    for (int j = 0; j < RK_MAX_WIDTH; j++) {
-        sum.at[j] = rk_fma(weight, values.at[j], sum.at[j]);
-    }
-    return sum;
-}
-
-/* A NaN must not reach what has no part in it. */
-RK_DEVICE rk_values rk_add_weighed(rk_values sum, rk_real weight, rk_values values) {
-    if (weight != 0) {
-        sum = rk_add_scaled(sum, weight, values);
-    }
-    return sum;
-}
-
-/* Four values in shared memory, which one instruction moves. */
-typedef struct {
-    rk_real at[RK_QUAD];
-} __attribute__((aligned(16))) rk_four;
-
-RK_DEVICE rk_four rk_four_of(rk_values values) {
-    rk_four four = {{values.at[0], values.at[1], values.at[2], values.at[3]}};
-    return four;
-}
-
-RK_DEVICE rk_values rk_values_of(rk_four four) {
-    rk_values values = {{four.at[0], four.at[1], four.at[2], four.at[3]}};
-    return values;
-}
+#include "gpu/kernels/counting.h"
+#include "gpu/kernels/values.h"
 
 RK_DEVICE int rk_type_of(int compiled, int called) {
 #if defined(RK_FLOAT64)
@@ -125,6 +40,11 @@ RK_DEVICE rk_int64 rk_pixel_at(rk_layout layout, int x, int y, int z) {
 
 RK_DEVICE rk_int64 rk_image_at(rk_layout layout, int image) {
     return layout.offset + (rk_u32)image * layout.image_stride;
+}
+
+/* Where an element of a patch lies, from the patch's start. */
+RK_DEVICE rk_int64 rk_element_at(rk_layout layout, int channel, rk_triple bin) {
+    return rk_channel_at(layout, channel) + rk_pixel_at(layout, bin.x, bin.y, bin.z);
 }
 
 /* ---- Reading ---- */
@@ -189,6 +109,39 @@ RK_DEVICE int rk_lane_channel(rk_variant variant, int lane, int lane_bits, int j
 /* Threads past the last channel read it again, and their results are dropped. */
 RK_DEVICE int rk_readable_channel(rk_variant variant, int channel, int channels) {
     return rk_min(channel, rk_packs(variant) ? (channels - 1) & -RK_QUAD : channels - 1);
+}
+
+/* A reader of a thread's channels from `first` on, on the image at `offset`. */
+RK_DEVICE rk_reader rk_channel_reader(const rk_call *call, rk_variant variant, rk_layout layout,
+                                      rk_int64 offset, int first, int lane, int lane_bits) {
+    rk_reader reader = rk_reader_of(variant, layout, call->zero_point);
+    RK_UNROLL
+    for (int j = 0; j < RK_MAX_WIDTH; j++) {
+        int channel = first + rk_lane_channel(variant, lane, lane_bits, j);
+        reader.channel[j] =
+            offset +
+            rk_channel_at(layout, rk_readable_channel(variant, channel, call->patch_channels));
+    }
+    return reader;
+}
+
+/* The same for a bin, which has channels of its own if the maps are position-sensitive. */
+RK_DEVICE rk_reader rk_bin_reader(const rk_call *call, rk_variant variant, rk_layout layout,
+                                  rk_int64 offset, rk_triple bin, int first, int lane,
+                                  int lane_bits) {
+    if (rk_packs(variant) || !call->rules.position_sensitive) {
+        return rk_channel_reader(call, variant, layout, offset, first, lane, lane_bits);
+    }
+    rk_reader reader = rk_reader_of(variant, layout, call->zero_point);
+    RK_UNROLL
+    for (int j = 0; j < RK_MAX_WIDTH; j++) {
+        int channel =
+            rk_min(first + rk_lane_channel(variant, lane, lane_bits, j), call->patch_channels - 1);
+        reader.channel[j] =
+            offset +
+            rk_channel_at(layout, (channel * call->bins[RK_Y] + bin.y) * call->bins[RK_X] + bin.x);
+    }
+    return reader;
 }
 
 RK_DEVICE rk_raw rk_no_raw(void) {
@@ -332,52 +285,6 @@ RK_DEVICE void rk_write_run(RK_GLOBAL char *at, rk_int64 step, rk_raw raw, int c
             rk_write(at + j * step, raw.at[j], size);
         }
     }
-}
-
-/* ---- Counting ---- */
-
-/* Takes the lowest digit, in base `base`, off a number. */
-RK_DEVICE int rk_take_digit(rk_int64 *number, int base) {
-    if (base == 1) {
-        return 0;
-    }
-    rk_int64 rest = *number >> 32 == 0 ? (rk_u32)*number / (rk_u32)base : *number / base;
-    int digit = (int)(*number - rest * base);
-    *number = rest;
-    return digit;
-}
-
-/* Divides numbers under 2^19 in three instructions. */
-typedef struct {
-    int base;
-    float inverse;
-} rk_divisor;
-
-RK_DEVICE rk_divisor rk_divisor_of(int base) {
-    rk_divisor divisor = {base, rk_rough_inverse((float)base)};
-    return divisor;
-}
-
-RK_DEVICE int rk_take_small_digit(int *number, rk_divisor divisor) {
-    int rest = (int)(((float)*number + 0.5f) * divisor.inverse);
-    int digit = *number - rest * divisor.base;
-    *number = rest;
-    return digit;
-}
-
-RK_DEVICE int rk_pieces(int total, int piece) { return (int)((rk_u32)(total - 1) / piece) + 1; }
-RK_DEVICE int rk_lowest_bit(rk_u32 word) { return rk_count_bits(~word & (word - 1)); }
-
-/* Gives RK_MASK_BITS if there are none left. */
-RK_DEVICE int rk_take_bit(rk_u32 *bits) {
-    int bit = rk_lowest_bit(*bits);
-    *bits &= *bits - 1;
-    return bit;
-}
-
-/* Selects where it could index, which would move the three out of registers. */
-RK_DEVICE int rk_along(int axis, int x, int y, int z) {
-    return axis == RK_X ? x : (axis == RK_Y ? y : z);
 }
 
 #endif

@@ -6,7 +6,7 @@
 #ifndef RK_GPU_KERNELS_EXACT_SUM_H
 #define RK_GPU_KERNELS_EXACT_SUM_H
 
-#include "gpu/kernels/elements.h"
+#include "gpu/kernels/values.h"
 
 #if defined(RK_FLOAT64)
 enum { RK_LIMBS = 2, RK_EXPONENT_SHIFT = 20, RK_EXPONENT_BIAS = 1023 };

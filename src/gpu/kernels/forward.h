@@ -271,7 +271,8 @@ RK_DEVICE void rk_forward_steps(RK_PARAMETERS, rk_variant variant, int method, r
 
 RK_DEVICE rk_variant rk_rare_variant(void) { return rk_variant_of(RK_ANY, false, 1); }
 
-/* A box that has no taps, or too many. Under CUDA one copy serves every variant. */
+/* A box that has no taps, or too many. Under CUDA one copy serves every variant, and passes by the
+ * stage. An OpenCL program keeps its own variant here too; see rk_known. */
 RK_DEVICE_CALL void rk_forward_rare_box(RK_PARAMETERS) {
     rk_variant variant = rk_rare_variant();
     rk_forward_steps(RK_ARGUMENTS, variant, RK_BY_SAMPLES,

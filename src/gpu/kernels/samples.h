@@ -6,19 +6,6 @@
 #include "gpu/kernels/boxes.h"
 
 typedef struct {
-    int x, y, z;
-} rk_triple;
-
-typedef struct {
-    rk_span x, y, z;
-} rk_region;
-
-RK_DEVICE rk_span rk_side_of(rk_region region, int axis) {
-    return rk_span_of(rk_along(axis, region.x.first, region.y.first, region.z.first),
-                      rk_along(axis, region.x.end, region.y.end, region.z.end));
-}
-
-typedef struct {
     rk_taps x, y, z;
 } rk_sample;
 
@@ -222,39 +209,6 @@ RK_DEVICE rk_values rk_maximum(rk_rules rules, const rk_frame *frame, rk_triple 
         }
     }
     return best;
-}
-
-/* A reader of a thread's channels from `first` on, on the image at `offset`. */
-RK_DEVICE rk_reader rk_channel_reader(const rk_call *call, rk_variant variant, rk_layout layout,
-                                      rk_int64 offset, int first, int lane, int lane_bits) {
-    rk_reader reader = rk_reader_of(variant, layout, call->zero_point);
-    RK_UNROLL
-    for (int j = 0; j < RK_MAX_WIDTH; j++) {
-        int channel = first + rk_lane_channel(variant, lane, lane_bits, j);
-        reader.channel[j] =
-            offset +
-            rk_channel_at(layout, rk_readable_channel(variant, channel, call->patch_channels));
-    }
-    return reader;
-}
-
-/* The same for a bin, which has channels of its own if the maps are position-sensitive. */
-RK_DEVICE rk_reader rk_bin_reader(const rk_call *call, rk_variant variant, rk_layout layout,
-                                  rk_int64 offset, rk_triple bin, int first, int lane,
-                                  int lane_bits) {
-    if (rk_packs(variant) || !call->rules.position_sensitive) {
-        return rk_channel_reader(call, variant, layout, offset, first, lane, lane_bits);
-    }
-    rk_reader reader = rk_reader_of(variant, layout, call->zero_point);
-    RK_UNROLL
-    for (int j = 0; j < RK_MAX_WIDTH; j++) {
-        int channel =
-            rk_min(first + rk_lane_channel(variant, lane, lane_bits, j), call->patch_channels - 1);
-        reader.channel[j] =
-            offset +
-            rk_channel_at(layout, (channel * call->bins[RK_Y] + bin.y) * call->bins[RK_X] + bin.x);
-    }
-    return reader;
 }
 
 #endif

@@ -2,7 +2,32 @@
 #ifndef RK_GPU_KERNELS_WEIGHTS_H
 #define RK_GPU_KERNELS_WEIGHTS_H
 
-#include "gpu/kernels/tiles.h"
+#include "gpu/kernels/listing.h"
+
+/* A bin's weights on neighbouring pixels along one axis. */
+typedef struct {
+    rk_real at[RK_STRIP];
+} __attribute__((aligned(16))) rk_weights;
+
+/* The weights of bin p on each of `pixels`, of which there are at most `most`. */
+RK_DEVICE rk_weights rk_weights_on(rk_rules rules, rk_axis axis, int p, rk_span pixels, int most) {
+    rk_bin bin = rk_bin_of(rules, axis, p, pixels);
+    rk_weights weights = {{0}};
+    RK_NO_UNROLL
+    for (int k = bin.samples.first; k < bin.samples.end; k++) {
+        rk_taps taps = rk_taps_of(rules, axis, bin, k);
+        RK_UNROLL
+        for (int j = 0; j < RK_STRIP; j++) {
+            weights.at[j] += j < most && taps.low - pixels.first == j ? taps.low_weight : 0;
+            weights.at[j] += j < most && taps.high - pixels.first == j ? taps.high_weight : 0;
+        }
+    }
+    RK_UNROLL
+    for (int j = 0; j < RK_STRIP; j++) {
+        weights.at[j] = j < most && j < pixels.end - pixels.first ? weights.at[j] * bin.weight : 0;
+    }
+    return weights;
+}
 
 /* An upright box has masks of the bins with any weight: along y for each strip, along z, and along
  * x for each pixel of a strip, or in the first for all of them. */

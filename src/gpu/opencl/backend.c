@@ -35,11 +35,29 @@ static bool device_name(int device, char *name, size_t capacity, roikit_status *
 
 /* ---- A caller's buffers and images ---- */
 
-static bool check_image(const rk_operand *operand, roikit_status *status) {
+/* Gives the size of a memory object of the given type in the queue's context. */
+static bool measure(const rk_cl_queue *queue, cl_mem memory, cl_mem_object_type wanted,
+                    const char *name, size_t *bytes, roikit_status *status) {
+    cl_mem_object_type type = 0;
+    cl_context context = NULL;
+    rk_cl.clGetMemObjectInfo(memory, CL_MEM_TYPE, sizeof type, &type, NULL);
+    rk_cl.clGetMemObjectInfo(memory, CL_MEM_CONTEXT, sizeof(cl_context), &context, NULL);
+    rk_cl.clGetMemObjectInfo(memory, CL_MEM_SIZE, sizeof *bytes, bytes, NULL);
+    return (type == wanted && context == queue->context) ||
+           rk_fail(status, ROIKIT_BAD_VALUE, "%s: is not %s in the queue's context", name,
+                   wanted == CL_MEM_OBJECT_BUFFER ? "a buffer" : "an image2d");
+}
+
+static bool check_image(const rk_cl_queue *queue, const rk_operand *operand,
+                        roikit_status *status) {
+    cl_mem image = *operand->data;
+    size_t bytes = 0;
+    if (!measure(queue, image, CL_MEM_OBJECT_IMAGE2D, operand->name, &bytes, status)) {
+        return false;
+    }
     cl_image_format format = {0};
     size_t width = 0;
     size_t height = 0;
-    cl_mem image = *operand->data;
     rk_cl.clGetImageInfo(image, CL_IMAGE_FORMAT, sizeof format, &format, NULL);
     rk_cl.clGetImageInfo(image, CL_IMAGE_WIDTH, sizeof width, &width, NULL);
     rk_cl.clGetImageInfo(image, CL_IMAGE_HEIGHT, sizeof height, &height, NULL);
@@ -55,33 +73,17 @@ static bool check_image(const rk_operand *operand, roikit_status *status) {
                    (long long)operand->texels[1]);
 }
 
-/* Gives the size of a memory object of the given type in the queue's context. */
-static bool measure(const rk_cl_queue *queue, cl_mem memory, cl_mem_object_type wanted,
-                    const char *name, size_t *bytes, roikit_status *status) {
-    cl_mem_object_type type = 0;
-    cl_context context = NULL;
-    rk_cl.clGetMemObjectInfo(memory, CL_MEM_TYPE, sizeof type, &type, NULL);
-    rk_cl.clGetMemObjectInfo(memory, CL_MEM_CONTEXT, sizeof(cl_context), &context, NULL);
-    rk_cl.clGetMemObjectInfo(memory, CL_MEM_SIZE, sizeof *bytes, bytes, NULL);
-    return (type == wanted && context == queue->context) ||
-           rk_fail(status, ROIKIT_BAD_VALUE, "%s: is not %s in the queue's context", name,
-                   wanted == CL_MEM_OBJECT_BUFFER ? "a buffer" : "an image2d");
-}
-
-static bool check_buffer(const rk_cl_queue *queue, cl_mem buffer, int64_t first, int64_t end,
-                         const char *name, roikit_status *status) {
+/* Whether a buffer holds the bytes from offset + first to offset + end. */
+static bool check_buffer(const rk_cl_queue *queue, cl_mem buffer, int64_t offset, int64_t first,
+                         int64_t end, const char *name, roikit_status *status) {
+    /* Unsigned, so that a wild offset wraps around and is refused. */
+    uint64_t from = (uint64_t)offset + (uint64_t)first;
+    uint64_t to = (uint64_t)offset + (uint64_t)end;
     size_t bytes = 0;
     return measure(queue, buffer, CL_MEM_OBJECT_BUFFER, name, &bytes, status) &&
-           ((first >= 0 && end >= first && (uint64_t)end <= bytes) ||
+           ((from <= to && to <= bytes) ||
             rk_fail(status, ROIKIT_BAD_VALUE, "%s: reaches outside its buffer of %zu bytes", name,
                     bytes));
-}
-
-static bool check_span(const rk_cl_queue *queue, cl_mem buffer, int64_t offset, int64_t first,
-                       int64_t end, const char *name, roikit_status *status) {
-    /* Unsigned, so that a wild offset wraps around and is refused. */
-    return check_buffer(queue, buffer, (int64_t)((uint64_t)offset + first),
-                        (int64_t)((uint64_t)offset + end), name, status);
 }
 
 static bool check_memory(const rk_cl_queue *queue, const moved_job *moved,
@@ -89,21 +91,19 @@ static bool check_memory(const rk_cl_queue *queue, const moved_job *moved,
                          roikit_status *status) {
     for (const rk_operand *operand = moved->operands; operand < moved->operands + moved->count;
          operand++) {
-        size_t bytes = 0;
-        if (*operand->is_image ? !measure(queue, *operand->data, CL_MEM_OBJECT_IMAGE2D,
-                                          operand->name, &bytes, status) ||
-                                     !check_image(operand, status)
-                               : !check_span(queue, *operand->data, *operand->byte_offset,
-                                             operand->first, operand->end, operand->name, status)) {
+        if (*operand->is_image
+                ? !check_image(queue, operand, status)
+                : !check_buffer(queue, *operand->data, *operand->byte_offset, operand->first,
+                                operand->end, operand->name, status)) {
             return false;
         }
     }
     const roikit_tensor *word = context->bad_row;
-    return (word == NULL || check_span(queue, word->data, word->byte_offset, 0, sizeof(int32_t),
-                                       "bad_row", status)) &&
+    return (word == NULL || check_buffer(queue, word->data, word->byte_offset, 0, sizeof(int32_t),
+                                         "bad_row", status)) &&
            (context->workspace == NULL ||
-            check_span(queue, context->workspace, 0, 0, (int64_t)workspace_bytes, "workspace",
-                       status));
+            check_buffer(queue, context->workspace, 0, 0, (int64_t)workspace_bytes, "workspace",
+                         status));
 }
 
 static bool run_on_device(rk_cl_queue *queue, const rk_job *job, const roikit_context *context,
