@@ -264,8 +264,13 @@ static bool gathers_columns(const rk_job *job) {
            !job->rules.rotated && job->rules.dims < 3 && job->patches.size[RK_X] >= LEAST_COLUMNS;
 }
 
-static bool plan_columns(rk_planner *planner) {
+/* The size of rk_column_tables. */
+static int column_table_bytes(int batch, int threads) {
     enum { THREAD_BYTES = (RK_COLUMN_ROWS + 1) * RK_QUAD * 4 + 16 + (RK_BAND_PITCH + 1) * 4 };
+    return batch * RK_COLUMN_BOX_BYTES + (threads + 1) * THREAD_BYTES;
+}
+
+static bool plan_columns(rk_planner *planner) {
     rk_launch *launch = &planner->next;
     rk_backward_plan *plan = &launch->call.plan.backward;
     if (!rk_choose(planner, "gather_columns", planner->job->patches.dtype, false)) {
@@ -273,13 +278,17 @@ static bool plan_columns(rk_planner *planner) {
     }
     const int *bins = planner->job->patches.size;
     rk_limit_threads(planner, rk_max(1 << rk_bits_for(rk_max(bins[RK_X], bins[RK_Y])), 64));
+    plan->batch = 4;
+    while (listing_bytes(plan->batch) + column_table_bytes(plan->batch, launch->threads) >
+           planner->queue->shared_bytes) {
+        launch->threads /= 2;
+    }
     plan->tile[RK_X] = launch->threads;
     plan->tile[RK_Y] = RK_COLUMN_ROWS;
     plan->tile[RK_Z] = 1;
     plan->chunk = RK_QUAD;
-    plan->batch = 4;
-    return number_tiles(planner) && launch_tiles(planner, plan->batch * RK_COLUMN_BOX_BYTES +
-                                                              (launch->threads + 1) * THREAD_BYTES);
+    return number_tiles(planner) &&
+           launch_tiles(planner, column_table_bytes(plan->batch, launch->threads));
 }
 
 /* Bits enough to count the terms that one box can send to one pixel. */

@@ -44,6 +44,9 @@ typedef struct {
 /* What every device has, and what CUDA gives without being asked. */
 enum { RK_LEAST_SHARED_BYTES = 32768, RK_MOST_SHARED_BYTES = 49152, RK_LEAST_THREADS = 8 };
 
+/* Some OpenCL drivers keep a few bytes of shared memory for themselves. */
+enum { RK_DRIVER_BYTES = 256 };
+
 /* The threads that most GPUs run in step. */
 enum { RK_WARP = 32 };
 

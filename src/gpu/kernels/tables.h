@@ -142,7 +142,9 @@ RK_DEVICE void rk_tabulate(RK_PARAMETERS, int method, int i) {
             axis;
     }
     if (method == RK_BY_BLENDS && i == 0) {
-        head->columns = rk_reach(call->rules, axis, rk_span_of(first.x, first.x + bins.x));
+        /* The first column is read even if there are none, so it has to be on the map. */
+        rk_span reach = rk_reach(call->rules, axis, rk_span_of(first.x, first.x + bins.x));
+        head->columns = rk_is_empty(reach) ? rk_span_of(0, 0) : reach;
     }
     int p = rk_along(which, first.x, first.y, first.z) + within;
     if (p >= axis.bins) {

@@ -223,13 +223,11 @@ static bool describe(target *on, roikit_status *status) {
                        "the OpenCL device has under 32 KB of local memory or 1 KB of arguments, "
                        "which the full profile of OpenCL 1.2 promises");
     }
-    /* Some drivers keep a few bytes of local memory for themselves. */
-    enum { RESERVED_BYTES = 256 };
     shared_bytes = shared_bytes < RK_MOST_SHARED_BYTES ? shared_bytes : RK_MOST_SHARED_BYTES;
     on->limits = (rk_queue){.load = load,
                             .launch = enqueue,
                             .slots = slots,
-                            .shared_bytes = (int)shared_bytes - RESERVED_BYTES,
+                            .shared_bytes = (int)shared_bytes - RK_DRIVER_BYTES,
                             .processors = rk_max((int)processors, 1),
                             .most_blocks = INT32_MAX / RK_MAX_THREADS,
                             .threads_vary = true,
