@@ -156,7 +156,7 @@ fuzz: build-fuzz
 
 # ---- Linters ----
 
-c_sources = $(shell find bench examples include plugins python src tests -name '*.[ch]' -o -name '*.cu' -o -name '*.cl')
+c_sources = $(shell find bench examples include plugins python src tests -name '*.[ch]' -o -name '*.c[clu]')
 
 # The program itself: its launcher needs pkg_resources, which setuptools has dropped.
 clang_tidy = $(VENV)/lib/python*/site-packages/clang_tidy/data/bin/clang-tidy

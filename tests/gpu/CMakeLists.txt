@@ -1,9 +1,10 @@
-# test_kernels.c runs on each API, and each has a few tests of its own. Without a device a test is
-# skipped, unless ROIKIT_TEST_BACKENDS names its API.
+# test_kernels.c runs on each API and on an emulated CUDA card, and each has a few tests of its own.
+# Without a device a test is skipped, unless ROIKIT_TEST_BACKENDS names its API.
+
+include_directories(../c ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
 
 function(roikit_gpu_test api name library)
   add_executable(test_${api}_${name} ${ARGN} ${api}_device.c mirror.c)
-  target_include_directories(test_${api}_${name} PRIVATE ../c)
   target_link_libraries(test_${api}_${name} PRIVATE roikit_test_support ${library} pthread)
   add_test(NAME ${api}_${name} COMMAND test_${api}_${name})
   set_tests_properties(${api}_${name} PROPERTIES SKIP_RETURN_CODE 77 LABELS gpu)
@@ -19,28 +20,49 @@ endfunction()
 
 get_property(built GLOBAL PROPERTY roikit_built_parts)
 
+# A misaligned access or an overflow then stops the program, with no run-time library.
+set(trap_undefined -fsanitize=undefined -fsanitize-undefined-trap-on-error)
+
+function(roikit_shapes_test name backends)
+  add_executable(test_gpu_${name} test_${name}.c shapes.c ${ARGN})
+  target_compile_definitions(test_gpu_${name} PRIVATE BACKENDS=${backends})
+  target_compile_options(test_gpu_${name} PRIVATE ${trap_undefined})
+  target_link_libraries(test_gpu_${name} PRIVATE roikit_test_support)
+  add_test(NAME gpu_${name} COMMAND test_gpu_${name})
+  set_tests_properties(gpu_${name} PROPERTIES LABELS gpu)
+endfunction()
+
 set(backends ${built})
 list(FILTER backends INCLUDE REGEX "cuda|opencl")
 if(backends)
   list(TRANSFORM backends TOUPPER)
   list(JOIN backends ",ROIKIT_" backends)
-  add_executable(test_gpu_workspace test_workspace.c)
-  target_compile_definitions(test_gpu_workspace PRIVATE BUILT_BACKENDS=ROIKIT_${backends})
-  target_include_directories(test_gpu_workspace PRIVATE ../c)
-  target_link_libraries(test_gpu_workspace PRIVATE roikit_test_support)
-  add_test(NAME gpu_workspace COMMAND test_gpu_workspace)
-  set_tests_properties(gpu_workspace PROPERTIES LABELS gpu)
+  file(GLOB planner CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/gpu/*.c)
+  roikit_shapes_test(workspace ROIKIT_${backends} ${planner})
+  roikit_shapes_test(launches ROIKIT_${backends} ${planner})
 endif()
 
-if("cuda" IN_LIST built)
-  find_package(CUDAToolkit REQUIRED)
+# The library needs only an API's headers, and these tests need its libraries too.
+macro(roikit_find_api api package)
+  if(${api} IN_LIST built AND ROIKIT_REQUIRE MATCHES ${api})
+    find_package(${package} REQUIRED)
+  elseif(${api} IN_LIST built)
+    find_package(${package})
+  endif()
+endmacro()
+
+roikit_find_api(cuda CUDAToolkit)
+if(CUDAToolkit_FOUND)
   roikit_gpu_test(cuda kernels CUDA::cudart_static test_kernels.c)
   roikit_gpu_test(cuda api CUDA::cudart_static test_cuda.c)
   roikit_gpu_example(cuda CUDA::cudart_static)
+  add_subdirectory(emulator)
+  roikit_gpu_test(emulated kernels roikit_emulator test_kernels.c)
+  roikit_gpu_test(emulated api roikit_emulator test_emulated.c)
 endif()
 
-if("opencl" IN_LIST built)
-  find_package(OpenCL REQUIRED)
+roikit_find_api(opencl OpenCL)
+if(OpenCL_FOUND)
   roikit_gpu_test(opencl kernels OpenCL::OpenCL test_kernels.c)
   roikit_gpu_test(opencl api OpenCL::OpenCL test_opencl.c)
   roikit_gpu_example(opencl OpenCL::OpenCL)
@@ -63,7 +85,7 @@ if("opencl" IN_LIST built)
                          more_levels_than_one_launch_takes rows_after_the_end_are_not_checked)
     roikit_oclgrind_test(paths 16 "" kernels rare_paths bad_boxes a_copy_to_channels_last)
     roikit_oclgrind_test(crowds 64 "" kernels crowded_tiles culled_bins)
-    roikit_oclgrind_test(types 256 "" kernels every_type)
+    roikit_oclgrind_test(types 256 "" kernels every_type a_crop_that_fills_shared_memory)
     roikit_oclgrind_test(api 8 "" api images)
   endif()
 endif()

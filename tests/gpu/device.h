@@ -1,4 +1,4 @@
-/* The first device of one API, which opencl_device.c and cuda_device.c each provide. */
+/* The first device of one API, which each of the *_device.c provides. */
 #ifndef TESTS_DEVICE_H
 #define TESTS_DEVICE_H
 
@@ -19,7 +19,7 @@ void device_wait(int stream);
 /* The most that one allocation can take now. */
 size_t device_room(void);
 
-/* For those two files. */
+/* For those files. */
 void need_device(roikit_backend backend, const char *name);
 
 #endif

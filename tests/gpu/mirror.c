@@ -105,8 +105,12 @@ result mirror_take(mirror *self, int stream) {
 void mirror_run(mirror *self) {
     roikit_context context = device_context(0);
     context.workspace_size = call_workspace_size(&self->tensors, &context);
-    context.workspace =
-        context.workspace_size > 0 ? device_allocate(context.workspace_size, NULL) : NULL;
+    if (context.workspace_size > 0) {
+        /* Fresh memory is often zeros, which would hide a read of what nothing has written. */
+        guarded dirt = guarded_create(context.workspace_size, false, INPUT_FILLER);
+        context.workspace = device_allocate(context.workspace_size, dirt.data);
+        guarded_destroy(dirt);
+    }
     CHECK_OK(call_run(&self->tensors, &context));
     device_wait(0);
     if (context.workspace != NULL) {

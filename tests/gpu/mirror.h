@@ -28,7 +28,7 @@ void mirror_fetch(mirror *self, int stream);
 /* The same, and takes the result as call_take does. */
 result mirror_take(mirror *self, int stream);
 
-/* These run on stream 0, with a workspace of exactly the size asked for. */
+/* These run on stream 0, with a dirty workspace of exactly the size asked for. */
 void mirror_run(mirror *self);
 result solve_on_device(const problem *wanted, bool is_misaligned);
 

@@ -77,6 +77,31 @@ static void rare_paths(void) {
     check_shapes(shapes, COUNT(shapes), ROIKIT_FLOAT32);
 }
 
+/* Each box is off the map along one axis and covers it along the others, so a kernel that reads
+ * before it finds a bin empty leaves the tensor. The emulator guards one end of it in each round.
+ */
+static void boxes_beside_the_map(void) {
+    for (int number = 0; number < 8 * PAIRINGS; number++) {
+        problem problem = pairing(number / 8);
+        int dims = dims_of(&problem);
+        double rows[2 * AXES][MOST_COLUMNS] = {{0}};
+        for (int box = 0; box < 2 * dims; box++) {
+            for (int axis = 0; axis < dims; axis++) {
+                double start = axis != box / 2 ? 0 : (box % 2 ? 200 : -200);
+                rows[box][1 + axis] = start;
+                rows[box][1 + dims + axis] = start + 100;
+            }
+        }
+        problem.rows = rows[0];
+        problem.boxes = 2 * dims;
+        problem.images = 1;
+        problem.channels = number % 2 ? 3 : 8;
+        problem.form.layout = number % 2 ? ROIKIT_NCHW : ROIKIT_NHWC;
+        set_bins(&problem, 2, 2, 3);
+        check_against_cpu(&problem, false);
+    }
+}
+
 static void large_shapes(void) {
     static const shape shapes[] = {
         {ALIGN, 2, 9000, 8, {9, 9}, {1, 2}, ROIKIT_NHWC}, /* more boxes than one window */
@@ -116,11 +141,34 @@ static void crowded_tiles(void) {
     }
 }
 
+/* Enough boxes, channels and tiles for each way of sharing out the gather kernels' work. */
+static void random_crowds(void) {
+    static const operation operations[] = {ALIGN,    PYRAMID,  ROTATED, ALIGN_1D,
+                                           ALIGN_3D, POOL_AVG, CROP,    PRECISE};
+    for (int seed = 0; seed < rounds(32); seed++) {
+        problem problem = problem_of(operations[seed % COUNT(operations)], ROIKIT_BACKWARD);
+        uint64_t state = problem.seed = (uint64_t)seed;
+        problem.form = random_form(&state, problem.pass);
+        problem.images = random_size(&state, 3);
+        problem.boxes = random_between(&state, 20, 100);
+        problem.channels = 7 + random_size(&state, 150);
+        set_sizes(&problem, 2, random_between(&state, 1, 50), random_between(&state, 1, 90));
+        set_bins(&problem, 2, random_size(&state, 14), random_size(&state, 32));
+        check_against_cpu(&problem, seed % 3 == 0);
+    }
+}
+
 /* More bins than threads, on maps of more than one tile of the scatter kernels. */
 static void culled_bins(void) {
     static const shape shapes[] = {{ROTATED, 1, 2, 1, {40, 80}, {17, 16}, ROIKIT_NCHW},
                                    {ALIGN_MAX, 1, 2, 1, {40, 80}, {17, 16}, ROIKIT_NCHW},
                                    {POOL_MAX, 1, 2, 1, {40, 80}, {17, 16}, ROIKIT_NCHW}};
+    check_shapes(shapes, COUNT(shapes), ROIKIT_FLOAT32);
+}
+
+/* The columns kernel's tables grow with its threads, and those with the bins. */
+static void a_crop_that_fills_shared_memory(void) {
+    static const shape shapes[] = {{CROP, 1, 1, 1, {3, 150}, {2, 224}, ROIKIT_NCHW}};
     check_shapes(shapes, COUNT(shapes), ROIKIT_FLOAT32);
 }
 
@@ -382,8 +430,11 @@ static void running_out_of_memory_is_a_status(void) {
 
 const test tests[] = {TEST(every_operation_and_pass),
                       TEST(rare_paths),
+                      TEST(boxes_beside_the_map),
                       TEST(crowded_tiles),
+                      TEST(random_crowds),
                       TEST(culled_bins),
+                      TEST(a_crop_that_fills_shared_memory),
                       TEST(a_copy_to_channels_last),
                       TEST(every_type),
                       TEST(more_levels_than_one_launch_takes),

@@ -3,6 +3,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "gpu/opencl/api.h"
 #include "mirror.h"
 #include "opencl_device.h"
 #include "support/check.h"
@@ -185,6 +186,44 @@ static void host_memory(void) {
     call_destroy(made);
 }
 
+static int requests, failing_request, live_buffers;
+
+static cl_mem create_or_fail(cl_context context, cl_mem_flags flags, size_t bytes, void *contents,
+                             cl_int *error) {
+    if (++requests == failing_request) {
+        *error = CL_MEM_OBJECT_ALLOCATION_FAILURE;
+        return NULL;
+    }
+    live_buffers++;
+    return clCreateBuffer(context, flags, bytes, contents, error);
+}
+
+static cl_int release_and_count(cl_mem buffer) {
+    live_buffers--;
+    return clReleaseMemObject(buffer);
+}
+
+static void each_buffer_fails_in_turn(void) {
+    roikit_context context = device_context(0);
+    context.stream = NULL;
+    problem problem = problem_of(PYRAMID, ROIKIT_BACKWARD);
+    call *made = call_create(&problem);
+    const rk_opencl_api real = rk_cl;
+    rk_cl.clCreateBuffer = create_or_fail;
+    rk_cl.clReleaseMemObject = release_and_count;
+    /* The maps' gradients, the patches, the boxes, their images and the workspace. */
+    for (failing_request = 1; failing_request <= problem.levels + 4; failing_request++) {
+        requests = 0;
+        CHECK_REFUSED(call_run(made, &context), ROIKIT_NO_MEMORY, "no room");
+        CHECK(live_buffers == 0 && call_wrote_nothing(made));
+    }
+    requests = 0;
+    CHECK_OK(call_run(made, &context));
+    CHECK(live_buffers == 0);
+    rk_cl = real;
+    call_destroy(made);
+}
+
 static void handles_that_do_not_fit_are_refused(void) {
     problem problem = problem_of(ALIGN, ROIKIT_FORWARD);
     mirror *made = mirror_create(&problem, false);
@@ -239,6 +278,7 @@ static void a_forked_child_is_refused(void) {
 const test tests[] = {TEST(images),
                       TEST(events_span_the_call),
                       TEST(host_memory),
+                      TEST(each_buffer_fails_in_turn),
                       TEST(handles_that_do_not_fit_are_refused),
                       TEST(a_forked_child_is_refused),
                       {0}};

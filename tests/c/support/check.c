@@ -122,5 +122,6 @@ int main(int argc, char **argv) {
             passed++;
         }
     }
-    return passed > 0 ? EXIT_SUCCESS : EXIT_FAILURE;
+    CHECK_THAT(passed > 0 && passed >= argc - 1, "an argument names no test");
+    return EXIT_SUCCESS;
 }
