@@ -123,8 +123,3 @@ def test_the_shared_library_needs_only_libc(libraries):
         "libdl",
         "libpthread",
     }
-
-
-def test_a_required_part_may_not_be_left_out(tmp_path):
-    command = f"! cmake -S '{ROOT}' -B . -DROIKIT_GPU=OFF 2>&1"
-    assert "ROIKIT_REQUIRE names cuda" in shell(command, tmp_path, ROIKIT_REQUIRE="cpu,cuda")

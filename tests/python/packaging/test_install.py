@@ -1,4 +1,4 @@
-"""Installs the package as users do, and runs it outside the checkout.
+"""Installs the package as users do and runs it outside the checkout, and tries a fresh clone.
 
 These tests need a package index and take minutes. Set WHEEL to the path of a wheel to test that
 one; otherwise it is built from the source package.
@@ -31,9 +31,12 @@ patches = roikit.multiscale_roi_align([ramp, -ramp], boxes, 2, [1 / 4, 1 / 8], 1
 print(patches.ravel().tolist())
 """
 
+needs_git = pytest.mark.skipif(not (ROOT / ".git").exists(), reason="not a git checkout")
+
 
 def run(*command, cwd=None, **variables):
-    environment = {key: value for key, value in os.environ.items() if key != "PYTHONPATH"}
+    ours = ("PYTHONPATH", "MAKEFLAGS")
+    environment = {key: value for key, value in os.environ.items() if key not in ours}
     process = subprocess.run(
         command, cwd=cwd, env=environment | variables, capture_output=True, text=True
     )
@@ -81,12 +84,39 @@ def test_the_wheel_is_typed_serves_every_python_and_holds_only_the_package(wheel
     assert not any(name.endswith((".pyc", ".a", ".c", ".h")) for name in names)
 
 
+@pytest.mark.skipif("WHEEL" not in os.environ, reason="only `make wheel` requires every part")
+def test_the_release_holds_every_part(wheel, tmp_path):
+    assert wheel.name.endswith("-manylinux_2_28_x86_64.whl")
+    with zipfile.ZipFile(wheel) as archive:
+        archive.extractall(tmp_path)
+    script = "import roikit; print(roikit.__file__, *roikit.info()['built'])"
+    found = run(sys.executable, "-c", script, cwd=tmp_path)
+    assert found == f"{tmp_path / 'roikit' / '__init__.py'} cpu cuda opencl"
+    # Code from a newer toolkit, such as the machine's own, would not load on a CUDA 12 driver.
+    assert b"for CUDA 12 or later" in (tmp_path / "roikit" / "_core.abi3.so").read_bytes()
+    exports = {
+        "_core.abi3.so": ["PyInit__core"],
+        "libroikit_onnxruntime.so": ["CreateEpFactories", "RegisterCustomOps", "ReleaseEpFactory"],
+    }
+    for name, symbols in exports.items():
+        listed = run("nm", "-D", "--defined-only", "-j", tmp_path / "roikit" / name)
+        assert listed.split() == symbols
+
+
 def test_the_source_package(sdist, tmp_path):
     with tarfile.open(sdist) as archive:
         assert not any(name.endswith((".so", ".o", ".pyc")) for name in archive.getnames())
     install_and_run(tmp_path, sdist, CMAKE_ARGS=CPU_ONLY)
 
 
-@pytest.mark.skipif(not (ROOT / ".git").exists(), reason="not a git checkout")
+@needs_git
 def test_a_git_url(tmp_path):
     install_and_run(tmp_path, f"git+{ROOT.as_uri()}", CMAKE_ARGS=CPU_ONLY)
+
+
+@needs_git
+def test_make_demo_on_a_fresh_clone(tmp_path):
+    run("git", "clone", ROOT, tmp_path)
+    assert "The results agree." in run("make", "demo", cwd=tmp_path)
+    assert (tmp_path / "demo.png").exists()
+    assert run("git", "status", "--porcelain", cwd=tmp_path) == ""
