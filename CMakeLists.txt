@@ -24,7 +24,7 @@ cmake_dependent_option(ROIKIT_ONNXRUNTIME "Build the ONNX Runtime provider if it
 option(ROIKIT_INSTALL "Install the C library, its header and its package files" ${c_package})
 option(ROIKIT_TESTS "Build the C tests" OFF)
 option(ROIKIT_SIMDE "For tests: emulate AVX-512 with SIMDe" OFF)
-set(ROIKIT_ISAS "neon;sse42;avx2;avx512" CACHE STRING
+set(ROIKIT_ISAS "neon;sse42;avx2;avx2_float64;avx512" CACHE STRING
     "The instruction sets to compile, of those that the target has")
 set(ROIKIT_REQUIRE "$ENV{ROIKIT_REQUIRE}" CACHE STRING
     "Parts that may not be left out, among cpu, cuda, opencl and onnxruntime")

@@ -42,6 +42,7 @@ static bool find_resources(const rk_job *job, const roikit_context *context, res
     found->threads.parallel_for =
         context->parallel_for ? context->parallel_for : rk_own_parallel_for;
     found->threads.state = context->parallel_state;
+    found->threads.are_borrowed = context->parallel_for != NULL;
     found->variant = rk_choose_variant(job, status);
     return found->variant != NULL && count_threads(context->threads, &found->threads.count, status);
 }

@@ -4,13 +4,17 @@
 
 #include "cpu/passes/backward.h"
 #include "cpu/passes/box_backward.h"
+#include "cpu/passes/box_check.h"
 #include "cpu/passes/forward.h"
 #include "cpu/passes/planner.h"
 
 static void carve_boxes(const rk_job *job, arena *from, box_list *list) {
     uint64_t count = (uint64_t)job->patches.count;
     *list = (box_list){0};
-    list->records = take(from, count, sizeof *list->records);
+    list->image = take(from, count, sizeof *list->image);
+    list->level = take(from, count, sizeof *list->level);
+    list->key = take(from, count, sizeof *list->key);
+    list->reach = take(from, job->pass == ROIKIT_BACKWARD ? count : 0, sizeof *list->reach);
     list->order = take(from, count, sizeof *list->order);
     list->spare = take(from, count, sizeof *list->spare);
 }
@@ -35,11 +39,11 @@ static uint64_t workspace_size(const rk_job *job, int threads) {
     return planned_bytes(job, threads, worker_bytes(&p));
 }
 
-/* A thread is worth waking for several microseconds of work. */
-static int useful_workers(const plan *p, const box_list *boxes, int threads) {
+/* In units of about a nanosecond and a half. */
+static double estimated_work(const plan *p, const box_list *boxes) {
     const rk_job *job = p->job;
-    double bins = (double)job->patches.count * (double)rk_view_pixels(&job->patches);
-    double pixels = bins;
+    const double vectors = pieces(job->patches.channels, RK_LANES);
+    double pixels = (double)job->patches.count * (double)rk_view_pixels(&job->patches);
     for (int level = 0; level < job->levels; level++) {
         pixels += boxes->pixels[level];
         if (job->pass == ROIKIT_BACKWARD) {
@@ -47,9 +51,17 @@ static int useful_workers(const plan *p, const box_list *boxes, int threads) {
                 (double)job->map_grads->count * (double)rk_view_pixels(&job->map_grads[level]);
         }
     }
-    double vectors = pixels * pieces(job->patches.channels, RK_LANES) +
-                     200.0 * job->patches.count * (double)p->bin_sets;
-    return vectors < 6000.0 * threads ? rk_max((int)(vectors / 6000), 1) : threads;
+    double tile = p->boxes_in_batch > 1 ? 10 : 200;
+    if (!p->has_tables || p->is_always_light || p->boxes_in_batch > 1) {
+        tile += p->taps_in_tile * (p->direct == WINDOWS ? 3 : 0.5 + vectors / 6);
+    }
+    return pixels * vectors + tile * job->patches.count * (double)p->bin_sets;
+}
+
+/* A thread is worth waking for several microseconds of work, or more if it may be asleep. */
+static int useful_workers(const plan *p, const box_list *boxes, const rk_threads *threads) {
+    double shares = estimated_work(p, boxes) / (threads->are_borrowed ? 10000 : 7000);
+    return shares < threads->count ? rk_max((int)shares, 1) : threads->count;
 }
 
 static bool run(const rk_job *job, const rk_threads *threads, rk_workspace *source,
@@ -66,13 +78,14 @@ static bool run(const rk_job *job, const rk_threads *threads, rk_workspace *sour
     box_list boxes;
     carve_boxes(job, &from, &boxes);
     boxes.strip = p.strip;
+    boxes.has_positions = p.order == BY_POSITION;
     if (!read_boxes(job, &boxes, status)) {
         return false;
     }
     crew team = {&p,
                  &boxes,
                  threads,
-                 useful_workers(&p, &boxes, threads->count),
+                 useful_workers(&p, &boxes, threads),
                  from.memory + from.used,
                  (size_t)scratch_bytes};
     if (job->pass == ROIKIT_BOX_BACKWARD) {

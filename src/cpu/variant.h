@@ -8,6 +8,7 @@ typedef struct {
     int count;
     roikit_parallel_for parallel_for;
     void *state;
+ bool are_borrowed; /* from the caller */
 } rk_threads;
 
 typedef struct {
@@ -26,7 +27,7 @@ typedef struct {
 } rk_variant;
 
 extern const rk_variant rk_variant_scalar, rk_variant_float64, rk_variant_sse42, rk_variant_avx2,
-    rk_variant_avx512, rk_variant_neon;
+    rk_variant_avx2_float64, rk_variant_avx512, rk_variant_neon;
 
 /* The variant for a job on this CPU, under the cap; NULL if ROIKIT_ISA is wrong. */
 const rk_variant *rk_choose_variant(const rk_job *job, roikit_status *status);

@@ -77,10 +77,8 @@ RK_INLINE void start_errand(errand *now, strided_range range, const char *staged
     start_piece(now);
 }
 
-/* Up to the end of a piece; gives the lines that it did. */
-RK_INLINE int run_errand(errand *now, int most) {
-    const int done = rk_min(most, now->lines);
-    int lines = done;
+/* No more than the piece has left. */
+RK_INLINE void run_lines(errand *now, int lines) {
     char *line = now->line;
     const char *staged = now->from;
     now->lines -= lines;
@@ -89,22 +87,30 @@ RK_INLINE int run_errand(errand *now, int most) {
         for (; lines > 0; lines--, line = advance(line, CACHE_LINE)) {
             __builtin_prefetch(line);
         }
-    } else {
-        for (; lines > 0; lines--, line += CACHE_LINE, staged += CACHE_LINE) {
-            RK_UNROLL for (int i = 0; i < CACHE_LINE; i += RK_VECTOR_BYTES) {
-                vstream(line + i, vload(staged + i));
-            }
+        return;
+    }
+    for (; lines > 0; lines--, line += CACHE_LINE, staged += CACHE_LINE) {
+        RK_UNROLL for (int i = 0; i < CACHE_LINE; i += RK_VECTOR_BYTES) {
+            vstream(line + i, vload(staged + i));
         }
-        now->from = staged;
     }
-    if (now->lines == 0) {
-        start_piece(now);
+    now->from = staged;
+}
+
+/* Goes on into the next pieces. */
+static RK_NOINLINE void run_errand(errand *now, int lines) {
+    while (lines > 0 && now->lines > 0) {
+        int done = rk_min(lines, now->lines);
+        run_lines(now, done);
+        lines -= done;
+        if (now->lines == 0) {
+            start_piece(now);
+        }
     }
-    return done;
 }
 
 RK_INLINE void finish_errand(errand *now) {
-    while (now->lines > 0) {
+    if (now->lines > 0) {
         run_errand(now, INT_MAX);
     }
     if (now->has_ends) {
@@ -127,13 +133,18 @@ RK_INLINE void set_pace(background *work, int steps) {
 }
 
 RK_INLINE void step_background(background *work) {
-    if ((work->errands[0].lines | work->errands[1].lines) == 0) {
+    errand *first = &work->errands[0];
+    errand *second = &work->errands[1];
+    if ((first->lines | second->lines) == 0) {
         return;
     }
-    for (errand *now = work->errands; now < work->errands + 2; now++) {
-        for (int left = now->pace; left > 0 && now->lines > 0;) {
-            left -= run_errand(now, left);
-        }
+    if (first->lines > first->pace) {
+        run_lines(first, first->pace);
+    } else if (first->lines > 0) {
+        run_errand(first, first->pace);
+    }
+    if (second->lines > 0) {
+        run_errand(second, second->pace);
     }
 }
 

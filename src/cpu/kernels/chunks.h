@@ -4,33 +4,22 @@
 #define RK_CPU_KERNELS_CHUNKS_H
 
 #include "cpu/kernels/background.h"
+#include "cpu/kernels/bins.h"
 
 typedef struct {
     pixels at;
     bool is_in_slab;
+    bool is_compact; /* in place, and every element is within 2 GB of any other */
     quantization quant;
     int count;
     const ptrdiff_t *offset; /* of each channel, in bytes; NULL if they are contiguous */
     int run;                 /* so many at a time are contiguous: a power of 2, up to RK_LANES */
-    /* Position-sensitive: what each bin along x adds to the pixels' address, and to `offset`. */
+    /* Position-sensitive: what each bin of a set adds to the pixels' address, and to `offset`. */
     ptrdiff_t bin_step, offset_step;
-    int first_bin; /* of those that a kernel is given */
+    ptrdiff_t image_step; /* 0 in a slab, which holds one image */
 } channels;
 
-/* Rows of bins, each with a real or an index for every channel. */
-typedef struct {
-    char *data;
-    int columns, rows;
-    ptrdiff_t x_step, y_step, channel_step; /* bytes */
-    bool streams;
-    bool converts; /* it has the maps' type, not rk_real */
-} bin_grid;
-
-RK_INLINE char *bin_at(const bin_grid *bins, int x, int y) {
-    return bins->data + x * bins->x_step + y * bins->y_step;
-}
-
-enum { GATHERED_LANES = 16 / sizeof(rk_real) };
+enum { GATHERED_LANES = RK_LANES < 4 ? RK_LANES : 4 };
 
 /* Whole vectors, or a part of one, or a few channels that lie apart. A kernel gets all but `first`,
  * `lanes` and the addresses as constants. */
@@ -39,11 +28,12 @@ typedef struct {
     int vectors;
     bool is_gathered;
     int first, lanes;
+    int apart; /* channels from one vector to the next: fewer than RK_LANES if they overlap */
     quantization quant;
     const char *data[GATHERED_LANES];
 } chunk;
 
-/* The channels of one bin. */
+/* The channels of some bins. */
 typedef struct {
     roikit_dtype dtype;
     quantization quant;
@@ -62,23 +52,70 @@ RK_INLINE bool is_single(roikit_dtype dtype, const channels *from) {
     return dtype == RK_REAL_DTYPE && from->count <= 1 + (from->offset != NULL);
 }
 
-RK_INLINE bin_channels channels_of_bin(roikit_dtype dtype, const channels *from, int bin) {
-    int x = from->first_bin + bin;
-    return (bin_channels){dtype,
-                          from->quant,
-                          from->count,
-                          from->offset == NULL ? from->count : 0,
-                          from->run,
-                          from->at.data + x * from->bin_step,
-                          from->offset != NULL ? from->offset + x * from->offset_step : NULL,
-                          0};
+/* Of RK_LANES bins from the i-th, whose windows start so many columns and rows into the pixels. */
+RK_INLINE void locate_bins_at(const channels *from, bin_list *bins, int i, vint columns,
+                              vint rows) {
+    const vint is_bin = (vint)(vlane_numbers() < bins->count - i);
+    const vint steps[4] = {(vint)vload(&bins->image[i]) & is_bin,
+                           (vint)vload(&bins->in_set[i]) & is_bin, columns, rows};
+    const ptrdiff_t bytes[4] = {from->image_step, from->bin_step, from->at.stride[RK_X],
+                                from->at.stride[RK_Y]};
+    voffset offsets = {0};
+    if (from->is_in_slab || from->is_compact) {
+        vint near = {0};
+        RK_UNROLL for (int j = 0; j < 4; j++) { near += steps[j] * (rk_lane_int)bytes[j]; }
+        offsets = __builtin_convertvector(near, voffset);
+    } else {
+        for (int j = 0; j < 4; j++) {
+            offsets += __builtin_convertvector(steps[j], voffset) * bytes[j];
+        }
+    }
+    memcpy(&bins->offset[i], &offsets, sizeof offsets);
+}
+
+/* Samples have offsets of their own. */
+RK_INLINE void locate_bins(const channels *from, bin_list *bins) {
+    for (int i = 0; i < bins->count; i += RK_LANES) {
+        locate_bins_at(from, bins, i, (vint){0}, (vint){0});
+    }
+}
+
+/* A chunk goes through all the bins, unless they are better done one by one: memory takes wide
+ * pixels and streamed results fastest from end to end. */
+RK_INLINE int bins_at_once(const channels *from, const bin_list *bins) {
+    bool is_wide = !from->is_in_slab && from->offset == NULL &&
+                   from->count * (int)sizeof(rk_real) >= WIDE_PIXEL_BYTES;
+    bool is_one_chunk = from->count <= 4 * RK_LANES && from->count != 3 * RK_LANES;
+    return is_wide || from->offset_step != 0 || (bins->values.streams && !is_one_chunk) ? 1 : BATCH;
+}
+
+/* Those of the bins from `first` that go at once. */
+RK_INLINE bin_channels channels_of_bins(roikit_dtype dtype, const channels *from,
+                                        const bin_list *bins, int first) {
+    return (bin_channels){
+        dtype,
+        from->quant,
+        from->count,
+        from->offset == NULL ? from->count : 0,
+        from->run,
+        from->at.data,
+        from->offset != NULL ? from->offset + bins->in_set[first] * from->offset_step : NULL,
+        0};
+}
+
+RK_INLINE chunk moved_chunk(chunk part, ptrdiff_t offset) {
+    RK_UNROLL for (int i = 0; i < GATHERED_LANES; i++) {
+        part.data[i] = i == 0 || part.is_gathered ? part.data[i] + offset : NULL;
+    }
+    return part;
 }
 
 RK_INLINE chunk vector_chunk(bin_channels from, int first, int vectors, int lanes) {
     ptrdiff_t offset = vectors == 1 && from.offset != NULL
                            ? from.offset[first]
                            : (ptrdiff_t)first * rk_dtype_size(from.dtype);
-    return (chunk){from.dtype, vectors, false, first, lanes, from.quant, {from.data + offset}};
+    return (chunk){from.dtype, vectors,  false,      first,
+                   lanes,      RK_LANES, from.quant, {from.data + offset}};
 }
 
 /* The last overlaps the one before if it can, which is faster than a part of a vector. */
@@ -87,10 +124,17 @@ RK_INLINE chunk next_vector(bin_channels from, int first) {
     return vector_chunk(from, first, 1, rk_min(from.run, from.count - first));
 }
 
+/* Needs more than one vector of contiguous channels from `first`. */
+RK_INLINE chunk two_vectors(bin_channels from, int first) {
+    chunk part = vector_chunk(from, first, 2, RK_LANES);
+    part.apart = rk_min(RK_LANES, from.count - first - RK_LANES);
+    return part;
+}
+
 /* The last channel repeats. */
 RK_INLINE chunk gathered_chunk(bin_channels from, int first) {
-    chunk part = {from.dtype, 1,  true, first, rk_min(GATHERED_LANES, from.count - first),
-                  from.quant, {0}};
+    chunk part = {from.dtype, 1,          true, first, rk_min(GATHERED_LANES, from.count - first),
+                  RK_LANES,   from.quant, {0}};
     RK_UNROLL for (int i = 0; i < GATHERED_LANES; i++) {
         part.data[i] = from.data + from.offset[first + rk_min(i, part.lanes - 1)];
     }
@@ -114,6 +158,10 @@ enum { GATHERING = 0, SINGLY = -1 };
              c_ += (widest)*RK_LANES) {                                                            \
             function(vector_chunk(from, c_, widest, RK_LANES), __VA_ARGS__);                       \
         }                                                                                          \
+        for (; (widest) > 1 && (from).dtype == RK_REAL_DTYPE && c_ + RK_LANES < (from).contiguous; \
+             c_ += 2 * RK_LANES) {                                                                 \
+            function(two_vectors(from, c_), __VA_ARGS__);                                          \
+        }                                                                                          \
         for (; (widest) > 0 && c_ < (from).count; c_ += (from).run) {                              \
             function(next_vector(from, c_), __VA_ARGS__);                                          \
         }                                                                                          \
@@ -125,7 +173,11 @@ typedef uint8_t vbytes __attribute__((vector_size(RK_VECTOR_BYTES)));
 RK_INLINE vreal gather_chunk(chunk part, ptrdiff_t offset) {
     const char *const *at = part.data;
 #if defined(RK_FLOAT64)
-    return (vreal){*(const double *)(at[0] + offset), *(const double *)(at[1] + offset)};
+    vreal value;
+    RK_UNROLL for (int i = 0; i < GATHERED_LANES; i++) {
+        value[i] = *(const double *)(at[i] + offset);
+    }
+    return value;
 #else
     vreal raw;
     if (rk_dtype_size(part.dtype) == 4) {
@@ -148,15 +200,16 @@ RK_INLINE vreal load_chunk(chunk part, ptrdiff_t offset, ptrdiff_t v) {
     if (part.is_gathered) {
         return gather_chunk(part, offset);
     }
-    return load_lanes(part.dtype, part.data[0] + offset + v * RK_LANES * rk_dtype_size(part.dtype),
+    return load_lanes(part.dtype,
+                      part.data[0] + offset + v * part.apart * rk_dtype_size(part.dtype),
                       part.lanes, part.quant);
 }
 
-RK_INLINE void store_chunk(chunk part, const vreal *value, const bin_grid *to, char *bin) {
+RK_INLINE void store_chunk(chunk part, const vreal *value, const bin_format *to, char *bin) {
     rk_real *reals = (rk_real *)bin + part.first;
     if (part.dtype != RK_REAL_DTYPE && to->converts) {
         RK_UNROLL for (ptrdiff_t v = 0; v < part.vectors; v++) {
-            store_lanes(part.dtype, bin + (part.first + v * RK_LANES) * rk_dtype_size(part.dtype),
+            store_lanes(part.dtype, bin + (part.first + v * part.apart) * rk_dtype_size(part.dtype),
                         value[v], part.lanes, part.quant);
         }
     } else if (part.vectors == 1 && to->channel_step != sizeof(rk_real)) {
@@ -165,14 +218,14 @@ RK_INLINE void store_chunk(chunk part, const vreal *value, const bin_grid *to, c
         for (int i = 0; i < part.lanes; i++) {
             memcpy(bin + (part.first + i) * to->channel_step, &lanes[i], sizeof *lanes);
         }
-    } else if (to->streams &&
+    } else if (to->streams && part.apart == RK_LANES &&
                (part.vectors > 1 || (part.lanes == RK_LANES && part.first % RK_LANES == 0))) {
         RK_UNROLL for (ptrdiff_t v = 0; v < part.vectors; v++) {
             vstream(reals + v * RK_LANES, value[v]);
         }
     } else {
         RK_UNROLL for (ptrdiff_t v = 0; v < part.vectors; v++) {
-            store_reals(reals + v * RK_LANES, value[v], part.lanes);
+            store_reals(reals + v * part.apart, value[v], part.lanes);
         }
     }
 }

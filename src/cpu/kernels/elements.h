@@ -25,12 +25,10 @@ typedef struct {
     ((dtype) == ROIKIT_INT32 ? function(ROIKIT_INT32, __VA_ARGS__)                                 \
                              : function(ROIKIT_FLOAT64, __VA_ARGS__))
 
-typedef int32_t narrow_indices __attribute__((vector_size(RK_LANES * 4)));
-
 RK_INLINE vreal load_vector(roikit_dtype dtype, const void *from, quantization quant) {
     (void)quant;
     if (dtype == ROIKIT_INT32) {
-        narrow_indices indices;
+        vint32 indices;
         memcpy(&indices, from, sizeof indices);
         return (vreal) __builtin_convertvector(indices, vint);
     }
@@ -40,7 +38,7 @@ RK_INLINE vreal load_vector(roikit_dtype dtype, const void *from, quantization q
 RK_INLINE vreal pack_vector(roikit_dtype dtype, vreal value, quantization quant) {
     (void)quant;
     if (dtype == ROIKIT_INT32) {
-        narrow_indices indices = __builtin_convertvector((vint)value, narrow_indices);
+        vint32 indices = __builtin_convertvector((vint)value, vint32);
         memcpy(&value, &indices, sizeof indices);
     }
     return value;

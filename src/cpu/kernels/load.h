@@ -1,5 +1,5 @@
 /* From any layout and type to channel-contiguous rk_real. Where the pitch is whole vectors, the
- * lanes that fill the last channel's vector get some finite value. */
+ * lanes that fill the last channel's vector get some finite value, or that of the padding. */
 #ifndef RK_CPU_KERNELS_LOAD_H
 #define RK_CPU_KERNELS_LOAD_H
 
@@ -27,12 +27,12 @@ RK_INLINE void widen(roikit_dtype dtype, int length, const char *from, ptrdiff_t
     }
 }
 
-/* Up to RK_LANES pixels of up to RK_LANES planes. */
-RK_INLINE void load_square(roikit_dtype dtype, int planes, int length, const char *from,
+/* Up to RK_LANES pixels of up to RK_LANES planes. Reads `loaded` elements of each plane. */
+RK_INLINE void load_square(roikit_dtype dtype, int planes, int length, int loaded, const char *from,
                            ptrdiff_t plane_step, rk_real *to, int pitch, quantization quant) {
     vreal square[RK_LANES];
     RK_UNROLL for (int i = 0; i < RK_LANES; i++) {
-        square[i] = i < planes ? load_lanes(dtype, from, length, quant) : vsplat(0);
+        square[i] = i < planes ? load_lanes(dtype, from, loaded, quant) : vsplat(0);
         from = advance(from, plane_step);
     }
     vtranspose(square);
@@ -59,8 +59,8 @@ RK_INLINE void load_strip(roikit_dtype dtype, int planes, int length, const char
             }
         }
         ptrdiff_t x = next < length - RK_LANES ? next : length - RK_LANES;
-        load_square(dtype, planes, RK_LANES, from + x * size, plane_step, to + x * pitch, pitch,
-                    quant);
+        load_square(dtype, planes, RK_LANES, RK_LANES, from + x * size, plane_step, to + x * pitch,
+                    pitch, quant);
     }
 }
 
@@ -84,12 +84,15 @@ RK_INLINE void load_planes(roikit_dtype dtype, const slice *from, pixel_run run)
             run.length * size < 4 * CACHE_LINE
                 ? advance(source, row_step)
                 : advance(source, is_last ? row_step - c * plane_step : RK_LANES * plane_step);
-        if (run.length < RK_LANES) {
+        if (run.length < RK_LANES && can_overrun(from, c, run)) {
+            load_square(dtype, RK_LANES, run.length, RK_LANES, source, plane_step, run.reals + c,
+                        run.pitch, from->quant);
+        } else if (run.length < RK_LANES) {
             for (int i = 0; i < rk_min(RK_LANES, from->count - c); i++) {
                 __builtin_prefetch(advance(ahead, i * plane_step));
             }
-            load_square(dtype, from->count - c, run.length, source, plane_step, run.reals + c,
-                        run.pitch, from->quant);
+            load_square(dtype, from->count - c, run.length, run.length, source, plane_step,
+                        run.reals + c, run.pitch, from->quant);
         } else if (c + RK_LANES <= from->count) {
             load_whole_strip(dtype, run.length, source, ahead, plane_step, run.reals + c, run.pitch,
                              from->quant);
@@ -130,7 +133,8 @@ RK_INLINE void load_blocks(roikit_dtype dtype, const slice *from, pixel_run run)
                vsplat(0));
     }
     for (block_cursor at = first_block(from, run); at.length > 0;) {
-        const block_cursor now = at;
+        block_cursor now = at;
+        now.length = padded_length(from, run, at);
         next_block(from, size, &at);
         /* As in load_planes. */
         bool is_short = run.length * pixel_step < 16 * CACHE_LINE;

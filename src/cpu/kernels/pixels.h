@@ -55,6 +55,12 @@ RK_INLINE block block_overlap(const block *a, const block *b) {
                     rk_overlap(a->along[RK_Z], b->along[RK_Z])}};
 }
 
+/* Counted from the start of `whole`. */
+RK_INLINE rk_span span_within(const block *part, const block *whole, int axis) {
+    int first = whole->along[axis].first;
+    return rk_span_of(part->along[axis].first - first, part->along[axis].end - first);
+}
+
 RK_INLINE block block_of_size(const int size[RK_AXES]) {
     return (block){{{0, size[RK_X]}, {0, size[RK_Y]}, {0, size[RK_Z]}}};
 }
@@ -162,6 +168,13 @@ RK_INLINE void find_channels(const slice *part, int c, pixel_run run, char *chan
     }
 }
 
+/* Whether short planes lie end to end, and go on for a vector past RK_LANES of them from the c-th.
+ */
+RK_INLINE bool can_overrun(const slice *part, int c, pixel_run run) {
+    return part->step * part->view->block_stride == run.length &&
+           (part->count - c - RK_LANES + 1) * run.length >= RK_LANES;
+}
+
 /* Steps through a slice's blocks of contiguous channels. */
 typedef struct {
     char *data; /* at the run's first pixel */
@@ -172,6 +185,16 @@ typedef struct {
 RK_INLINE block_cursor first_block(const slice *part, pixel_run run) {
     return (block_cursor){element_at(part, 0, run.x, run.y, run.z), 0, contiguous_channels(part, 0),
                           part->view->block > 1 ? part->first % part->view->block : 0};
+}
+
+/* The view's last channels move faster with some of their padding, as far as both sides have it. */
+RK_INLINE int padded_length(const slice *part, pixel_run run, block_cursor at) {
+    const rk_view *view = part->view;
+    int padding = view->stored_channels - part->first - at.channel - at.length;
+    if (part->first + at.channel + at.length < view->channels || run.pitch % RK_LANES != 0) {
+        return at.length;
+    }
+    return rk_min(at.length + padding, whole_vectors(part->count) - at.channel);
 }
 
 RK_INLINE void next_block(const slice *part, ptrdiff_t size, block_cursor *at) {

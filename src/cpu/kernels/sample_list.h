@@ -5,15 +5,20 @@
 #include "cpu/kernels/chunks.h"
 #include "geometry/rules.h"
 
-enum { MOST_TAPS = 8, BATCH = 128 };
+enum { MOST_TAPS = 8 };
 
-/* The samples of a grid of bins, bin after bin. */
+/* The samples of a list of bins, bin after bin. */
 typedef struct {
     rk_lane_int is_on_map[BATCH]; /* one that is not is worth 0 */
     rk_real weight[MOST_TAPS][BATCH];
     ptrdiff_t offset[MOST_TAPS][BATCH]; /* in gradient_sums, negative for a tap that adds nothing */
-    int taps, per_bin, reduce;
+    rk_lane_int first[BATCH_ROOM];      /* each bin's, and then the number of samples */
+    int taps, reduce;
 } sample_list;
+
+RK_INLINE rk_span samples_of(const sample_list *list, ptrdiff_t bin) {
+    return rk_span_of((int)list->first[bin], (int)list->first[bin + 1]);
+}
 
 /* Calls an inline function with the usual number of taps as a constant, its first argument. */
 #define RK_FOR_TAPS(taps, function, ...)                                                           \
@@ -51,9 +56,9 @@ RK_INLINE void raise_to(int vectors, const vreal *value, vreal *best) {
 }
 
 /* `reduce` is RK_AVG, RK_MAX or RK_TAP_MAX. */
-RK_INLINE void reduce_chunk(chunk part, int reduce, int taps, const sample_list *list,
-                            rk_span samples, vreal start, const bin_grid *to, char *bin,
-                            vreal *check) {
+RK_INLINE void reduce_bin(chunk part, int reduce, int taps, const sample_list *list,
+                          rk_span samples, vreal start, const bin_format *to, char *bin,
+                          vreal *check) {
     vreal result[4];
     vreal value[4];
     RK_UNROLL for (int v = 0; v < part.vectors; v++) { result[v] = start; }
@@ -74,6 +79,16 @@ RK_INLINE void reduce_chunk(chunk part, int reduce, int taps, const sample_list 
         add_to_check(part.vectors, result, check);
     }
     store_chunk(part, result, to, bin);
+}
+
+RK_INLINE void reduce_chunk(chunk part, int reduce, int taps, const sample_list *list,
+                            const bin_list *bins, rk_span some, vreal start, const bin_format *to,
+                            vreal *check, background *next) {
+    for (ptrdiff_t i = some.first; i < some.end; i++) {
+        reduce_bin(moved_chunk(part, bins->offset[i]), reduce, taps, list, samples_of(list, i),
+                   start, to, bins->value[i], check);
+        step_background(next);
+    }
 }
 
 /* Wide pixels come from memory faster if each is read from end to end. So a bin's samples take
@@ -111,8 +126,8 @@ RK_INLINE void add_wide_sample(int reduce, bool streams, bin_channels from, cons
 
 /* Gives the number of channels that it has done. `start` is a pixel of starting values. */
 RK_INLINE int reduce_wide_bin(int reduce, bin_channels from, const sample_list *list,
-                              rk_span samples, const rk_real *start, const bin_grid *to, char *bin,
-                              vreal *check) {
+                              rk_span samples, const rk_real *start, const bin_format *to,
+                              char *bin, vreal *check) {
     vreal result[MOST_GROUP / RK_LANES];
     const rk_real *so_far = start;
     from.done = from.count / RK_LANES * RK_LANES;
@@ -132,10 +147,10 @@ RK_INLINE int reduce_wide_bin(int reduce, bin_channels from, const sample_list *
 }
 
 RK_INLINE bool reduce_bins(int taps, int reduce, int widest, roikit_dtype dtype,
-                           const channels *given, const sample_list *list, const bin_grid *bins,
+                           const channels *given, const sample_list *list, const bin_list *bins,
                            background *next) {
     const channels from = *given;
-    const bin_grid to = *bins;
+    const bin_format to = bins->values;
     vreal start = vsplat(reduce == RK_AVG || list->reduce == RK_MAX_AND_ZERO ? 0 : -INFINITY);
     vreal check = vsplat(0);
     bool is_wide = widest > 1 && taps == 4 && from.offset == NULL &&
@@ -144,25 +159,26 @@ RK_INLINE bool reduce_bins(int taps, int reduce, int widest, roikit_dtype dtype,
     for (int v = 0; is_wide && v < from.count / RK_LANES; v++) {
         starts[v] = start;
     }
-    rk_span samples = {0, 0};
-    for (int y = 0; y < to.rows; y++) {
-        for (int x = 0; x < to.columns; x++) {
-            bin_channels own = channels_of_bin(dtype, &from, x);
-            samples = rk_span_of(samples.end, samples.end + list->per_bin);
-            if (is_wide) {
-                own.done = reduce_wide_bin(reduce, own, list, samples, (rk_real *)starts, &to,
-                                           bin_at(&to, x, y), &check);
+    for (int i = 0, count = bins->count, at_once = is_wide ? 1 : bins_at_once(&from, bins);
+         i < count; i += at_once) {
+        bin_channels own = channels_of_bins(dtype, &from, bins, i);
+        if (is_wide) {
+            bin_channels whole = own;
+            whole.data += bins->offset[i];
+            own.done = reduce_wide_bin(reduce, whole, list, samples_of(list, i), (rk_real *)starts,
+                                       &to, bins->value[i], &check);
+            for (int c = 0; c < own.done; c += 4 * RK_LANES) {
+                step_background(next);
             }
-            RK_FOR_CHUNKS(widest, own, reduce_chunk, reduce, taps, list, samples, start, &to,
-                          bin_at(&to, x, y), &check);
-            step_background(next);
         }
+        RK_FOR_CHUNKS(widest, own, reduce_chunk, reduce, taps, list, bins,
+                      rk_span_of(i, rk_min(i + at_once, count)), start, &to, &check, next);
     }
     return reduce == RK_AVG || passes_check(check);
 }
 
 RK_INLINE bool reduce_bins_by(int reduce, roikit_dtype dtype, const channels *from,
-                              const sample_list *list, const bin_grid *to, background *next) {
+                              const sample_list *list, const bin_list *to, background *next) {
     int taps = reduce == RK_TAP_MAX ? 4 : list->taps;
     if (is_single(dtype, from) && taps == 4) {
         return reduce_bins(4, reduce, SINGLY, dtype, from, list, to, next);
@@ -177,7 +193,7 @@ RK_INLINE bool reduce_bins_by(int reduce, roikit_dtype dtype, const channels *fr
 }
 
 RK_INLINE bool reduce_samples_as(roikit_dtype dtype, const channels *from, const sample_list *list,
-                                 const bin_grid *to, background *next) {
+                                 const bin_list *to, background *next) {
     if (list->reduce == RK_AVG) {
         return reduce_bins_by(RK_AVG, dtype, from, list, to, next);
     }
@@ -189,7 +205,7 @@ RK_INLINE bool reduce_samples_as(roikit_dtype dtype, const channels *from, const
 
 /* Each bin's sum, or its maximum the quick way. False if that may be wrong. */
 static RK_NOINLINE bool reduce_samples(const channels *from, const sample_list *list,
-                                       const bin_grid *to, background *next) {
+                                       const bin_list *to, background *next) {
     return RK_FOR_DTYPE(from->at.dtype, reduce_samples_as, from, list, to, next);
 }
 

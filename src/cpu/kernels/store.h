@@ -1,4 +1,5 @@
-/* From channel-contiguous rk_real to any layout and type. */
+/* From channel-contiguous rk_real to any layout and type. Padding lanes may get any value, so they
+ * are cleared afterwards. */
 #ifndef RK_CPU_KERNELS_STORE_H
 #define RK_CPU_KERNELS_STORE_H
 
@@ -28,7 +29,9 @@ RK_INLINE void narrow(roikit_dtype dtype, int length, const rk_real *from, int p
 RK_INLINE void narrow_blocks(roikit_dtype dtype, int length, const rk_real *from, int pitch,
                              char *to, ptrdiff_t to_step, int count, quantization quant) {
     /* The usual blocks, as constants. */
-    if (length == 4) {
+    if (length == 1) {
+        narrow(dtype, 1, from, pitch, to, to_step, count, quant);
+    } else if (length == 4) {
         narrow(dtype, 4, from, pitch, to, to_step, count, quant);
     } else if (length == 8) {
         narrow(dtype, 8, from, pitch, to, to_step, count, quant);
@@ -41,14 +44,15 @@ RK_INLINE void store_blocks(roikit_dtype dtype, const slice *to, pixel_run run) 
     ptrdiff_t size = rk_dtype_size(dtype);
     ptrdiff_t pixel_step = (ptrdiff_t)to->view->stride[RK_X] * size;
     for (block_cursor at = first_block(to, run); at.length > 0; next_block(to, size, &at)) {
-        narrow_blocks(dtype, at.length, run.reals + at.channel, run.pitch, at.data, pixel_step,
-                      run.length, to->quant);
+        narrow_blocks(dtype, padded_length(to, run, at), run.reals + at.channel, run.pitch, at.data,
+                      pixel_step, run.length, to->quant);
     }
 }
 
-/* Up to RK_LANES pixels of up to RK_LANES planes. */
-RK_INLINE void store_square(roikit_dtype dtype, int planes, int length, const rk_real *from,
-                            int pitch, char *to, ptrdiff_t plane_step, quantization quant) {
+/* Up to RK_LANES pixels of up to RK_LANES planes. Each plane gets `stored` elements. */
+RK_INLINE void store_square(roikit_dtype dtype, int planes, int length, int stored,
+                            const rk_real *from, int pitch, char *to, ptrdiff_t plane_step,
+                            quantization quant) {
     vreal square[RK_LANES];
     RK_UNROLL for (int i = 0; i < RK_LANES; i++) {
         square[i] = i < length ? vload(from) : vsplat(0);
@@ -57,7 +61,7 @@ RK_INLINE void store_square(roikit_dtype dtype, int planes, int length, const rk
     vtranspose(square);
     RK_UNROLL for (int i = 0; i < RK_LANES; i++) {
         if (i < planes) {
-            store_lanes(dtype, to, square[i], length, quant);
+            store_lanes(dtype, to, square[i], stored, quant);
             to = advance(to, plane_step);
         }
     }
@@ -71,8 +75,8 @@ RK_INLINE void store_strip(roikit_dtype dtype, int planes, int length, const rk_
     bool has_odd_pixel = length % RK_LANES == 1;
     for (ptrdiff_t next = 0; next < length - has_odd_pixel; next += RK_LANES) {
         ptrdiff_t x = next < length - RK_LANES ? next : length - RK_LANES;
-        store_square(dtype, planes, RK_LANES, from + x * pitch, pitch, to + x * size, plane_step,
-                     quant);
+        store_square(dtype, planes, RK_LANES, RK_LANES, from + x * pitch, pitch, to + x * size,
+                     plane_step, quant);
     }
     if (has_odd_pixel) {
         vreal packed = pack_vector(dtype, vload(from + (ptrdiff_t)(length - 1) * pitch), quant);
@@ -98,9 +102,12 @@ RK_INLINE void store_planes(roikit_dtype dtype, const slice *to, pixel_run run) 
     for (int c = 0; c < to->count; c += RK_LANES) {
         int planes = rk_min(RK_LANES, to->count - c);
         char *strip = first + c * plane_step;
-        if (run.length < RK_LANES) {
-            store_square(dtype, planes, run.length, run.reals + c, run.pitch, strip, plane_step,
-                         to->quant);
+        if (run.length < RK_LANES && can_overrun(to, c, run)) {
+            store_square(dtype, RK_LANES, run.length, RK_LANES, run.reals + c, run.pitch, strip,
+                         plane_step, to->quant);
+        } else if (run.length < RK_LANES) {
+            store_square(dtype, planes, run.length, run.length, run.reals + c, run.pitch, strip,
+                         plane_step, to->quant);
         } else if (planes == RK_LANES) {
             store_whole_strip(dtype, run.length, run.reals + c, run.pitch, strip, plane_step,
                               to->quant);
@@ -139,8 +146,9 @@ RK_INLINE void store_run_as(roikit_dtype dtype, const slice *to, pixel_run run) 
         narrow(dtype, run.length * run.pitch, run.reals, 0, element_at(to, 0, run.x, run.y, run.z),
                0, 1, to->quant);
     } else if (run.pitch < RK_LANES) {
-        narrow(dtype, to->count, run.reals, run.pitch, element_at(to, 0, run.x, run.y, run.z),
-               (ptrdiff_t)view->stride[RK_X] * rk_dtype_size(dtype), run.length, to->quant);
+        narrow_blocks(dtype, to->count, run.reals, run.pitch,
+                      element_at(to, 0, run.x, run.y, run.z),
+                      (ptrdiff_t)view->stride[RK_X] * rk_dtype_size(dtype), run.length, to->quant);
     } else if (view->stride[RK_X] == 1 && view->block == 1 && run.length > 2) {
         store_planes(dtype, to, run);
     } else if (is_in_blocks(to)) {
@@ -152,34 +160,6 @@ RK_INLINE void store_run_as(roikit_dtype dtype, const slice *to, pixel_run run) 
 
 static void store_run(const slice *to, pixel_run run) {
     RK_FOR_DTYPE(to->view->dtype, store_run_as, to, run);
-}
-
-RK_INLINE void fill_bytes(char *to, vreal value, size_t bytes) {
-    for (; bytes >= RK_VECTOR_BYTES; bytes -= RK_VECTOR_BYTES) {
-        vstore(to, value);
-        to = advance(to, RK_VECTOR_BYTES);
-    }
-    vstore_bytes(to, value, bytes);
-}
-
-/* Clears the lanes that pad a view's last block: with 0, or with -1 for indices. */
-static void clear_padding(const rk_view *view, int image, const block *part) {
-    slice padding = {view,  image, view->channels, 1, view->stored_channels - view->channels,
-                     {0, 0}};
-    size_t size = (size_t)rk_dtype_size(view->dtype);
-    ptrdiff_t pixel_step = (ptrdiff_t)view->stride[RK_X] * (ptrdiff_t)size;
-    vreal value = (vreal)vsplat_int(view->dtype == ROIKIT_INT32 ? -1 : 0);
-    for (int i = 0, length = 0; i < padding.count; i += length) {
-        length = contiguous_channels(&padding, i);
-        for (int z = part->along[RK_Z].first; z < part->along[RK_Z].end; z++) {
-            for (int y = part->along[RK_Y].first; y < part->along[RK_Y].end; y++) {
-                char *first = element_at(&padding, i, part->along[RK_X].first, y, z);
-                for (int x = 0, end = length_of(part->along[RK_X]); x < end; x++) {
-                    fill_bytes(first + x * pixel_step, value, (size_t)length * size);
-                }
-            }
-        }
-    }
 }
 
 #endif

@@ -11,7 +11,7 @@ typedef struct {
     int count;
     bool is_tight;
     ptrdiff_t channel_step;
-    ptrdiff_t bin_step[2]; /* position-sensitive: what each bin adds, along x and y */
+    ptrdiff_t bin_step; /* position-sensitive: what each bin of a set adds */
 } gradient_sums;
 
 /* Calls an inline function with the vectors and the lanes of each part of `count` channels, and its
@@ -31,16 +31,6 @@ RK_INLINE void load_vectors(int vectors, int lanes, const char *bin, int first, 
     RK_UNROLL for (ptrdiff_t v = 0; v < vectors; v++) {
         value[v] = load_reals((const rk_real *)bin + first + v * RK_LANES, lanes);
     }
-}
-
-RK_INLINE rk_real real_at(const char *bin, const bin_grid *bins, int channel) {
-    return *(const rk_real *)(bin + channel * bins->channel_step);
-}
-
-RK_INLINE rk_lane_int index_at(const char *bin, const bin_grid *bins, int channel) {
-    rk_lane_int index;
-    memcpy(&index, bin + channel * bins->channel_step, sizeof index);
-    return index;
 }
 
 #endif

@@ -20,27 +20,28 @@ RK_INLINE void add_to_window(int vectors, int lanes, int first, const char *grad
     }
 }
 
-static RK_NOINLINE void spread_means(const window_row *given, const gradient_sums *to,
-                                     background *next) {
-    const window_row row = *given;
+static RK_NOINLINE void spread_means(const window_list *windows, const bin_list *bins,
+                                     const gradient_sums *to, background *next) {
     const gradient_sums sums = *to;
-    int rows = length_of(row.y.samples);
-    for (int bin = 0; rows > 0 && bin < row.values.columns; bin++) {
-        int columns = length_of(row.x[bin].samples);
-        if (columns <= 0) {
+    for (ptrdiff_t i = 0; i < bins->count; i++) {
+        const rk_span across = window_along(windows, RK_X, i);
+        const rk_span down = window_along(windows, RK_Y, i);
+        int columns = length_of(across);
+        int rows = length_of(down);
+        if (columns <= 0 || rows <= 0) {
             continue;
         }
-        const char *grad = bin_at(&row.values, bin, 0);
-        rk_real weight = row.x[bin].weight * row.y.weight;
-        char *corner = pixel_at(&sums.at, row.x[bin].samples.first, row.y.samples.first, 0);
-        corner += bin * sums.bin_step[RK_X] + row.number * sums.bin_step[RK_Y];
+        const char *grad = bins->value[i];
+        rk_real weight = windows->weight[i];
+        char *corner = (char *)pixel_at(&sums.at, across.first, down.first, 0) +
+                       bins->in_set[i] * sums.bin_step;
         step_background(next);
         if (!sums.is_tight) {
             RK_FOR_VECTORS(sums.count, add_to_window, grad, weight, &sums, corner, columns, rows);
             continue;
         }
         for (int c = 0; c < sums.count; c++, corner += sums.channel_step) {
-            rk_real share = real_at(grad, &row.values, c) * weight;
+            rk_real share = real_at(grad, bins->values, c) * weight;
             for (int y = 0; y < rows; y++) {
                 char *pixel = corner + y * sums.at.stride[RK_Y];
                 for (int x = 0; x < columns; x++, pixel += sums.at.stride[RK_X]) {
@@ -124,35 +125,35 @@ RK_INLINE void offer_vectors(int vectors, int lanes, int first, const indexed_bi
     }
 }
 
-static RK_NOINLINE void spread_maxima(const window_row *given, const gradient_sums *to,
-                                      background *next) {
-    const window_row row = *given;
+static RK_NOINLINE void spread_maxima(const window_list *windows, const bin_list *bins,
+                                      const gradient_sums *to, background *next) {
     const gradient_sums sums = *to;
     const rk_span *region = sums.region.along;
-    indexed_bin bin = {.y = row.y.samples,
-                       .held = {region[RK_Y].first * row.width + region[RK_X].first,
-                                (region[RK_Y].end - 1) * row.width + region[RK_X].end},
-                       .width = row.width,
+    const bin_format values = bins->values;
+    const bin_format indices = bins->indices;
+    indexed_bin bin = {.held = {region[RK_Y].first * windows->width + region[RK_X].first,
+                                (region[RK_Y].end - 1) * windows->width + region[RK_X].end},
+                       .width = windows->width,
                        .sums = sums.at.data,
                        .pixel_step = sums.at.stride[RK_X]};
     bool is_by_channel = sums.is_tight || sums.count <= GATHERED_LANES;
     int most_pixels = 2 * rk_min(sums.count, RK_LANES);
-    for (int i = 0; i < row.values.columns; i++) {
-        bin.grad = bin_at(&row.values, i, 0);
-        bin.index = bin_at(&row.indices, i, 0);
-        bin.x = row.x[i].samples;
-        bin.y = rk_is_empty(bin.x) ? rk_span_of(0, 0) : row.y.samples;
+    for (ptrdiff_t i = 0, count = bins->count; i < count; i++) {
+        bin.grad = bins->value[i];
+        bin.index = bins->index[i];
         step_background(next);
         for (int c = 0; is_by_channel && c < sums.count; c++) {
-            rk_lane_int index = index_at(bin.index, &row.indices, c);
+            rk_lane_int index = index_at(bin.index, indices, c);
             if (index >= bin.held.first && index < bin.held.end) {
                 char *pixel = bin.sums + (index - bin.held.first) * bin.pixel_step;
-                *(rk_real *)(pixel + c * sums.channel_step) += real_at(bin.grad, &row.values, c);
+                *(rk_real *)(pixel + c * sums.channel_step) += real_at(bin.grad, values, c);
             }
         }
         if (is_by_channel) {
             continue;
         }
+        bin.x = window_along(windows, RK_X, i);
+        bin.y = rk_is_empty(bin.x) ? rk_span_of(0, 0) : window_along(windows, RK_Y, i);
         if (length_of(bin.x) * length_of(bin.y) <= most_pixels) {
             RK_FOR_VECTORS(sums.count, offer_vectors, &bin);
         } else {

@@ -149,7 +149,7 @@ static void box_backward_task(worker *w, const void *details, size_t task) {
 }
 
 static void run_box_backward(const crew *team) {
-    if (team->plan->strip > 0) {
+    if (team->plan->order != UNSORTED) {
         sort_boxes(team->plan->job, team->boxes);
     }
     int64_t parts =

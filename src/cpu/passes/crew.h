@@ -5,6 +5,7 @@
 
 #include <stdatomic.h>
 
+#include "cpu/passes/box_order.h"
 #include "cpu/passes/worker.h"
 #include "cpu/variant.h"
 

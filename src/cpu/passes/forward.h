@@ -3,9 +3,9 @@
 #define RK_CPU_PASSES_FORWARD_H
 
 #include "cpu/passes/crew.h"
+#include "cpu/passes/direct.h"
 #include "cpu/passes/fill.h"
-#include "cpu/passes/pooling.h"
-#include "cpu/passes/samples.h"
+#include "cpu/passes/shared_batch.h"
 #include "cpu/passes/sweep.h"
 
 /* A tile of some channels, and where it goes unless a box needs all of it in scratch memory. That
@@ -32,25 +32,7 @@ static void start_tile(worker *w, int64_t number, tile_task *tile) {
     }
 }
 
-/* These give false if the tile reads no pixels, and is not yet written. */
-RK_INLINE bool direct_tile(worker *w, const placed_box *box, tile_task *tile) {
-    const plan *p = w->plan;
-    destination *indices = p->job->has_indices ? &tile->indices : NULL;
-    move_destination(&tile->values, box->row);
-    if (indices != NULL) {
-        move_destination(indices, box->row);
-    }
-    if (p->direct == WINDOWS ? !window_tile(w, box, &tile->group, &tile->values, indices)
-                             : !sample_tile(w, box, &tile->group, &tile->values)) {
-        return false;
-    }
-    tile_is_done(w, &tile->values);
-    if (indices != NULL) {
-        tile_is_done(w, indices);
-    }
-    return true;
-}
-
+/* False if the tile reads no pixels, and is not yet written. */
 static bool table_tile(worker *w, const placed_box *box, const tile_task *tile, bool fills) {
     const plan *p = w->plan;
     const block *bins = &tile->values.bins;
@@ -79,18 +61,66 @@ RK_INLINE void forward_tile(worker *w, int row, const placed_box *box, tile_task
     bool is_written = false;
     if (box != NULL) {
         bool fills = job->fill != 0 && needs_fill(job, box, bins);
-        is_written = fills || takes_tables(w->plan, box) ? table_tile(w, box, tile, fills)
-                                                         : direct_tile(w, box, tile);
+        if (fills || takes_tables(w->plan, box)) {
+            is_written = table_tile(w, box, tile, fills);
+        } else {
+            destination *indices = job->has_indices ? &tile->indices : &tile->values;
+            move_destination(&tile->values, row);
+            move_destination(indices, row);
+            is_written = direct_tile(w, box, group, &tile->values, indices);
+        }
     }
     if (!is_written) {
         empty_tile(w, row, box, group, bins);
     }
-    bool is_last = group->first + group->count == job->patches.channels;
-    if (is_last && job->patches.stored_channels > job->patches.channels) {
+    if (has_padding_to_clear(&job->patches, group)) {
         clear_padding(&job->patches, row, bins);
     }
-    if (is_last && job->indices.stored_channels > job->indices.channels) {
+    if (job->has_indices && has_padding_to_clear(&job->indices, group)) {
         clear_padding(&job->indices, row, bins);
+    }
+}
+
+/* Some tiles of the box at one position of the sorted list. */
+static void forward_box(worker *w, int position, int64_t number, int64_t end, tile_task *tile,
+                        sweep *swept) {
+    const plan *p = w->plan;
+    int row = w->boxes->order[position];
+    if (p->strip > 0) {
+        prefetch_box(p->job, w->boxes, (int64_t)position + 2);
+    }
+    const tile_recipe *noted = recall(w, position);
+    if (noted != NULL) {
+        sum_noted_tile(w, row, &tile->group, noted);
+        return;
+    }
+    placed_box box;
+    bool is_placed = place_box(p->job, w->boxes, row, &box);
+    if (p->sweeps && is_placed && takes_tables(p, &box) &&
+        add_to_sweep(w, &box, &tile->group, swept)) {
+        return;
+    }
+    for (; number < end; number++) {
+        if (tile->number != number) {
+            start_tile(w, number, tile);
+        }
+        forward_tile(w, row, is_placed ? &box : NULL, tile);
+    }
+}
+
+/* Boxes of one tile, as many as can in shared batches. */
+static void forward_small_boxes(worker *w, rk_span positions, tile_task *tile, sweep *swept) {
+    shared_batch shared;
+    start_sharing(w, &tile->group, NULL, &shared);
+    for (int first = positions.first, count = 0; first < positions.end; first += count) {
+        count = boxes_from(first, positions.end);
+        place_shared_boxes(&shared, w->boxes->order + first, count);
+        for (int i = 0, taken = 0; i < count; i += rk_max(taken, 1)) {
+            taken = run_shared_batch(&shared, i);
+            if (taken == 0) {
+                forward_box(w, first + i, 0, 1, tile, swept);
+            }
+        }
     }
 }
 
@@ -115,29 +145,13 @@ static void forward_task(worker *w, const void *details, size_t task) {
     sweep swept;
     swept.count = 0;
     swept.strip = 0;
-    for (int64_t i = item / p->tiles, number = item % p->tiles; item < end; i++, number = 0) {
-        int row = w->boxes->order[i];
-        if (p->strip > 0) {
-            prefetch_box(p->job, w->boxes, i + 2);
-        }
-        const tile_recipe *noted = recall(w, (int)i);
-        if (noted != NULL) {
-            sum_noted_tile(w, row, &tile.group, noted);
-            item++;
-            continue;
-        }
-        placed_box box;
-        bool is_placed = place_box(p->job, w->boxes, row, &box);
-        if (p->sweeps && is_placed && takes_tables(p, &box) &&
-            add_to_sweep(w, &box, &tile.group, &swept)) {
-            item++;
-            continue;
-        }
-        for (; number < p->tiles && item < end; number++, item++) {
-            if (tile.number != number) {
-                start_tile(w, number, &tile);
-            }
-            forward_tile(w, row, is_placed ? &box : NULL, &tile);
+    if (p->boxes_in_batch > 1) {
+        forward_small_boxes(w, rk_span_of((int)item, (int)end), &tile, &swept);
+    } else {
+        for (int64_t i = item / p->tiles, first = i * p->tiles; first < end;
+             i++, first += p->tiles) {
+            forward_box(w, (int)i, item > first ? item - first : 0,
+                        end - first < p->tiles ? end - first : p->tiles, &tile, &swept);
         }
     }
     if (p->sweeps) {
@@ -147,14 +161,15 @@ static void forward_task(worker *w, const void *details, size_t task) {
 
 static void run_forward(const crew *team) {
     const plan *p = team->plan;
-    if (p->strip > 0) {
+    if (p->order != UNSORTED) {
         sort_boxes(p->job, team->boxes);
     }
     forward_tasks tasks = {.items = p->job->patches.count * p->tiles,
                            .groups = p->groups * p->bin_sets};
     /* Each cut through the boxes makes a second slab load the pixels around it. */
     tasks.parts =
-        parts_for(team, tasks.items, tasks.groups, p->sweeps ? 8 : (p->maps_in_place ? 16 : 4));
+        parts_for(team, (tasks.items + 2 * p->boxes_in_batch - 2) / (2 * p->boxes_in_batch - 1),
+                  tasks.groups, p->sweeps ? 8 : (p->maps_in_place ? 16 : 4));
     run_tasks(team, forward_task, &tasks, tasks.parts * tasks.groups);
 }
 

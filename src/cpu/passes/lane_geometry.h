@@ -32,35 +32,69 @@ RK_INLINE lane_samples load_lane_samples(const sample_arrays *all) {
                           vload(all->high_weight)};
 }
 
-RK_INLINE vreal spaced_positions(int spacing, rk_axis axis, vint bins, vint samples) {
+/* What differs where each lane has a box of its own. */
+typedef struct {
+    rk_real start[RK_LANES], step[RK_LANES], last[RK_LANES];
+    rk_lane_int grid[RK_LANES], origin[RK_LANES], length[RK_LANES];
+} lane_axes;
+
+/* `own` is NULL where all lanes have one box. */
+RK_INLINE rk_axis axis_in_lane(rk_axis axis, const lane_axes *own, int lane) {
+    if (own != NULL) {
+        axis.start = own->start[lane];
+        axis.step = own->step[lane];
+        axis.last = own->last[lane];
+        axis.grid = (int)own->grid[lane];
+        axis.origin = (int)own->origin[lane];
+        axis.length = (int)own->length[lane];
+    }
+    return axis;
+}
+
+RK_INLINE vreal spaced_positions(int spacing, rk_axis axis, const lane_axes *own, vint bins,
+                                 vint samples) {
     const rk_rules rules = {.spacing = spacing};
     rk_lane_int p[RK_LANES];
     rk_lane_int k[RK_LANES];
     rk_real position[RK_LANES];
     vstore(p, (vreal)bins);
     vstore(k, (vreal)samples);
-    RK_FOR_LANES { position[lane] = rk_grid_position(rules, axis, (int)p[lane], (int)k[lane]); }
+    RK_FOR_LANES {
+        position[lane] =
+            rk_grid_position(rules, axis_in_lane(axis, own, lane), (int)p[lane], (int)k[lane]);
+    }
     return vload(position);
 }
 
-RK_INLINE vreal grid_positions(const rk_rules *rules, rk_axis axis, vint bins, vint samples) {
+RK_INLINE vreal grid_positions(const rk_rules *rules, rk_axis axis, const lane_axes *own, vint bins,
+                               vint samples) {
     switch (__builtin_expect(rules->spacing, RK_SPACING_DIVIDED)) {
     case RK_SPACING_DIVIDED:
-        return spaced_positions(RK_SPACING_DIVIDED, axis, bins, samples);
+        return spaced_positions(RK_SPACING_DIVIDED, axis, own, bins, samples);
     case RK_SPACING_STEPPED:
-        return spaced_positions(RK_SPACING_STEPPED, axis, bins, samples);
+        return spaced_positions(RK_SPACING_STEPPED, axis, own, bins, samples);
     case RK_SPACING_FUSED:
-        return spaced_positions(RK_SPACING_FUSED, axis, bins, samples);
+        return spaced_positions(RK_SPACING_FUSED, axis, own, bins, samples);
     default:
-        return spaced_positions(RK_SPACING_FRACTIONAL, axis, bins, samples);
+        return spaced_positions(RK_SPACING_FRACTIONAL, axis, own, bins, samples);
     }
 }
 
-RK_INLINE void turn_positions(rk_rotation rotation, vreal *x, vreal *y) {
+typedef struct {
+    vreal centre[2], cosine, sine;
+} lane_rotations;
+
+RK_INLINE void turn_positions(lane_rotations rotations, vreal *x, vreal *y) {
+    rk_real by[4][RK_LANES];
+    vstore(by[0], rotations.centre[RK_X]);
+    vstore(by[1], rotations.centre[RK_Y]);
+    vstore(by[2], rotations.cosine);
+    vstore(by[3], rotations.sine);
     rk_real position[2][RK_LANES];
     vstore(position[RK_X], *x);
     vstore(position[RK_Y], *y);
     RK_FOR_LANES {
+        rk_rotation rotation = {{by[0][lane], by[1][lane]}, by[2][lane], by[3][lane]};
         rk_point point = rk_turn(rotation, position[RK_X][lane], position[RK_Y][lane]);
         position[RK_X][lane] = point.x;
         position[RK_Y][lane] = point.y;
@@ -86,37 +120,50 @@ RK_INLINE lane_samples bordered_samples(int border, vreal positions, int size) {
     return load_lane_samples(&all);
 }
 
+RK_INLINE vreal point_positions(rk_axis axis, const lane_axes *own, vint bins) {
+    rk_lane_int p[RK_LANES];
+    rk_real position[RK_LANES];
+    vstore(p, (vreal)bins);
+    RK_FOR_LANES {
+        position[lane] = rk_point_position(axis_in_lane(axis, own, lane), (int)p[lane]);
+    }
+    return vload(position);
+}
+
+RK_INLINE lane_samples point_samples(int nearest, vreal positions, int size) {
+    const rk_rules rules = {.nearest = nearest};
+    rk_real position[RK_LANES];
+    rk_real clamped[RK_LANES];
+    sample_arrays all;
+    vstore(position, positions);
+    vstore(clamped, vclamp(positions, 0, (rk_real)(size - 1)));
+    RK_FOR_LANES {
+        set_lane(&all, lane, rk_point_taps(rules, rk_taps_around(clamped[lane], size)),
+                 rk_point_touches(position[lane], rk_span_of(0, size), size) ^ 1);
+    }
+    return load_lane_samples(&all);
+}
+
+/* These two take RK_GRID or RK_POINT. */
+RK_INLINE vreal axis_positions(const rk_rules *rules, rk_axis axis, const lane_axes *own, vint bins,
+                               vint samples) {
+    return rules->sampling == RK_POINT ? point_positions(axis, own, bins)
+                                       : grid_positions(rules, axis, own, bins, samples);
+}
+
 RK_INLINE lane_samples samples_at(const rk_rules *rules, vreal positions, int size) {
+    if (rules->sampling == RK_POINT) {
+        return rules->nearest ? point_samples(1, positions, size)
+                              : point_samples(0, positions, size);
+    }
     return __builtin_expect(rules->border == RK_BORDER_CLAMP, 1)
                ? bordered_samples(RK_BORDER_CLAMP, positions, size)
                : bordered_samples(RK_BORDER_ZERO, positions, size);
 }
 
-RK_INLINE lane_samples point_samples_by(int nearest, rk_axis axis, vint bins) {
-    const rk_rules rules = {.nearest = nearest};
-    rk_lane_int p[RK_LANES];
-    rk_real position[RK_LANES];
-    rk_real clamped[RK_LANES];
-    sample_arrays all;
-    vstore(p, (vreal)bins);
-    RK_FOR_LANES { position[lane] = rk_point_position(axis, (int)p[lane]); }
-    vstore(clamped, vclamp(vload(position), 0, (rk_real)(axis.size - 1)));
-    RK_FOR_LANES {
-        set_lane(&all, lane, rk_point_taps(rules, rk_taps_around(clamped[lane], axis.size)),
-                 rk_point_touches(position[lane], rk_span_of(0, axis.size), axis.size) ^ 1);
-    }
-    return load_lane_samples(&all);
-}
-
-RK_INLINE lane_samples point_samples(const rk_rules *rules, rk_axis axis, vint bins) {
-    return rules->nearest ? point_samples_by(1, axis, bins) : point_samples_by(0, axis, bins);
-}
-
-/* Of an upright RK_GRID or RK_POINT axis. */
+/* Of an upright axis. */
 RK_INLINE lane_samples axis_samples(const rk_rules *rules, rk_axis axis, vint bins, vint samples) {
-    return rules->sampling == RK_POINT
-               ? point_samples(rules, axis, bins)
-               : samples_at(rules, grid_positions(rules, axis, bins, samples), axis.size);
+    return samples_at(rules, axis_positions(rules, axis, NULL, bins, samples), axis.size);
 }
 
 #endif

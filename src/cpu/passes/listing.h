@@ -1,4 +1,5 @@
-/* Listing a batch of samples: their weights, and where their pixels lie in memory. */
+/* Listing a batch of samples: their positions, their weights, and where their pixels lie in memory.
+ */
 #ifndef RK_CPU_PASSES_LISTING_H
 #define RK_CPU_PASSES_LISTING_H
 
@@ -14,29 +15,32 @@ typedef struct {
 
 /* Tap i of a sample is the high pixel along the axes whose bit i has. */
 typedef struct {
+    rk_real position[RK_AXES][BATCH], share[BATCH]; /* `share` is of its bin */
     rk_lane_int pixel[RK_AXES][2][BATCH];
     sample_list list;
     sample_pattern pattern;
     int count, dims;
 } sample_batch;
 
-/* Gives number / step % length, for numbers below 2 * BATCH. */
-RK_INLINE vreal digit_of(vreal number, int step, int length) {
-    vint digit = __builtin_convertvector((number + 0.5f) * (1 / (rk_real)step), vint);
-    vint above = __builtin_convertvector((number + 0.5f) * (1 / (rk_real)(step * length)), vint);
-    return (vreal)(digit - above * length);
+/* Gives number / divisor, for numbers below 2 * BATCH. */
+RK_INLINE vint quotients(vreal number, int divisor) {
+    return vint_of((number + 0.5f) * (1 / (rk_real)divisor));
 }
 
 static RK_NOINLINE void make_pattern(sample_pattern *pattern) {
     for (int first = 0; first < pattern->count; first += RK_LANES) {
-        vreal number = __builtin_convertvector(vlane_numbers() + first, vreal);
+        vint rest = vlane_numbers() + first;
+        vreal number = vreal_of(rest);
         int step = 1;
-        RK_UNROLL for (int i = 0; i < RK_AXES; i++) {
-            vstore(&pattern->k[i][first], digit_of(number, step, pattern->samples[i]));
-            step *= pattern->samples[i];
+        RK_UNROLL for (int i = 0; i <= RK_AXES; i++) {
+            int length = i < RK_AXES ? pattern->samples[i] : pattern->columns;
+            step *= length;
+            vint above = quotients(number, step);
+            vstore(i < RK_AXES ? &pattern->k[i][first] : &pattern->p[RK_X][first],
+                   (vreal)(rest - above * length));
+            rest = above;
         }
-        vstore(&pattern->p[RK_X][first], digit_of(number, step, pattern->columns));
-        vstore(&pattern->p[RK_Y][first], digit_of(number, step * pattern->columns, BATCH));
+        vstore(&pattern->p[RK_Y][first], (vreal)rest);
     }
 }
 
@@ -44,91 +48,116 @@ RK_INLINE void fit_pattern(const block *bins, const block *samples, int count,
                            sample_pattern *pattern) {
     bool fits = count <= pattern->count && length_of(bins->along[RK_X]) == pattern->columns;
     RK_UNROLL for (int i = 0; i < RK_AXES; i++) {
-        fits &= length_of(samples->along[i]) == pattern->samples[i];
-        pattern->samples[i] = length_of(samples->along[i]);
+        fits = fits && length_of(samples->along[i]) == pattern->samples[i];
     }
     if (!fits) {
+        RK_UNROLL for (int i = 0; i < RK_AXES; i++) {
+            pattern->samples[i] = length_of(samples->along[i]);
+        }
         pattern->columns = length_of(bins->along[RK_X]);
         pattern->count = count;
         make_pattern(pattern);
     }
 }
 
-RK_INLINE void list_vector(int dims, bool is_rotated, const rk_rules *rules, const placed_box *box,
-                           const block *bins, const block *samples, rk_real weight, int first,
-                           sample_batch *batch) {
-    vint k[RK_AXES];
-    vint p[RK_AXES];
-    RK_UNROLL for (int i = 0; i < dims; i++) {
-        k[i] = (vint)vload(&batch->pattern.k[i][first]) + samples->along[i].first;
-        p[i] = (i < RK_Z ? (vint)vload(&batch->pattern.p[i][first]) : (vint){0}) +
-               bins->along[i].first;
-    }
-    vreal turned[2];
-    if (is_rotated) {
-        RK_UNROLL for (int i = RK_X; i <= RK_Y; i++) {
-            turned[i] = grid_positions(rules, box->axis[i], p[i], k[i]);
-        }
-        turn_positions(box->rotation, &turned[RK_X], &turned[RK_Y]);
-    }
-    vint is_on_map = vsplat_int(-1);
-    vreal weights[MOST_TAPS] = {vsplat(weight)};
-    RK_UNROLL for (int i = 0; i < dims; i++) {
-        lane_samples along = is_rotated ? samples_at(rules, turned[i], box->axis[i].size)
-                                        : axis_samples(rules, box->axis[i], p[i], k[i]);
-        is_on_map &= along.is_on_map;
-        vstore(&batch->pixel[i][0][first], (vreal)along.low);
-        vstore(&batch->pixel[i][1][first], (vreal)along.high);
-        RK_UNROLL for (int tap = 0; tap < 1 << i; tap++) {
-            weights[tap + (1 << i)] = weights[tap] * along.high_weight;
-            weights[tap] *= along.low_weight;
-        }
-    }
-    vstore(&batch->list.is_on_map[first], (vreal)is_on_map);
-    RK_UNROLL for (int tap = 0; tap < 1 << dims; tap++) {
-        vstore(&batch->list.weight[tap][first], weights[tap]);
-    }
-}
-
-RK_INLINE void list_samples_in(int dims, bool is_rotated, const rk_rules *restrict rules,
-                               const placed_box *restrict box, const block *restrict bins,
-                               const block *restrict samples, sample_batch *restrict batch) {
-    rk_real grid = 1;
-    RK_UNROLL for (int i = 0; i < dims; i++) { grid *= (rk_real)box->axis[i].grid; }
-    rk_real weight = rules->reduce == RK_AVG ? 1 / grid : 1;
-    batch->dims = dims;
-    batch->list.taps = rules->nearest ? 1 : 1 << dims;
-    batch->list.reduce = rules->reduce;
-    batch->list.per_bin = (int)block_volume(samples);
-    int count = batch->count = batch->list.per_bin * (int)block_volume(bins);
-    fit_pattern(bins, samples, count, &batch->pattern);
-    for (int first = 0; first < count; first += RK_LANES) {
-        list_vector(dims, is_rotated, rules, box, bins, samples, weight, first, batch);
-    }
+RK_INLINE block grid_block(const placed_box *box) {
+    return (block){
+        {{0, box->axis[RK_X].grid}, {0, box->axis[RK_Y].grid}, {0, box->axis[RK_Z].grid}}};
 }
 
 /* The same samples of some bins in one plane: at least one, and at most BATCH in all. */
-static RK_NOINLINE void list_samples(const rk_rules *rules, const placed_box *box,
-                                     const block *bins, const block *samples, sample_batch *batch) {
-    const rk_rules usual = {.sampling = RK_GRID, .reduce = rules->reduce};
-    const rk_rules point = {.sampling = RK_POINT, .nearest = rules->nearest};
-    if (rules->rotated) {
-        list_samples_in(2, true, rules, box, bins, samples, batch);
-    } else if (rules->sampling == RK_POINT) {
-        list_samples_in(2, false, &point, box, bins, samples, batch);
-    } else if (rules->dims == 2 && rules->spacing == usual.spacing &&
-               rules->border == usual.border) {
-        list_samples_in(2, false, &usual, box, bins, samples, batch);
-    } else if (rules->dims == 2) {
-        list_samples_in(2, false, rules, box, bins, samples, batch);
-    } else if (rules->dims == 1) {
-        list_samples_in(1, false, rules, box, bins, samples, batch);
-    } else {
-        list_samples_in(3, false, rules, box, bins, samples, batch);
+RK_INLINE void list_samples_as(int form, const rk_job *job, const placed_box *restrict box,
+                               const block *restrict bins, const block *restrict samples,
+                               sample_batch *restrict batch) {
+    const rk_rules rules = rules_of(form, job);
+    const int per_bin = (int)block_volume(samples);
+    const int bin_count = length_of(bins->along[RK_X]) * length_of(bins->along[RK_Y]);
+    const int count = per_bin * bin_count;
+
+    rk_real grid = 1;
+    RK_UNROLL for (int i = 0; i < RK_AXES; i++) { grid *= (rk_real)box->axis[i].grid; }
+    const vreal share = vsplat(rules.reduce == RK_AVG ? 1 / grid : 1);
+    fit_pattern(bins, samples, count, &batch->pattern);
+    for (ptrdiff_t first = 0; first < count; first += RK_LANES) {
+        vreal position[RK_AXES] = {{0}, {0}, {0}};
+        RK_UNROLL for (int i = 0; i < RK_AXES; i++) {
+            vint k = (vint)vload(&batch->pattern.k[i][first]) + samples->along[i].first;
+            vint p = (i < RK_Z ? (vint)vload(&batch->pattern.p[i][first]) : (vint){0}) +
+                     bins->along[i].first;
+            if (i < rules.dims) {
+                position[i] = axis_positions(&rules, box->axis[i], NULL, p, k);
+            }
+        }
+        if (rules.rotated) {
+            const rk_rotation by = box->rotation;
+            turn_positions((lane_rotations){{vsplat(by.centre.x), vsplat(by.centre.y)},
+                                            vsplat(by.cosine),
+                                            vsplat(by.sine)},
+                           &position[RK_X], &position[RK_Y]);
+        }
+        RK_UNROLL for (int i = 0; i < RK_AXES; i++) {
+            vstore(&batch->position[i][first], position[i]);
+        }
+        vstore(&batch->share[first], share);
+    }
+    for (int i = 0; i < bin_count; i += RK_LANES) {
+        vstore(&batch->list.first[i + 1], (vreal)((vlane_numbers() + i + 1) * per_bin));
+    }
+    batch->count = count;
+}
+
+static RK_NOINLINE void list_samples(const rk_job *job, const placed_box *box, const block *bins,
+                                     const block *samples, sample_batch *batch) {
+    if (job->rules.sampling == RK_RANGE) {
+        __builtin_unreachable();
+    }
+    RK_FOR_FORM(job->rules, list_samples_as, job, box, bins, samples, batch);
+}
+
+RK_INLINE void weigh_samples_in(int dims, const rk_rules *restrict rules, const int size[RK_AXES],
+                                sample_batch *restrict batch) {
+    const int count = batch->count;
+    const int sizes[RK_AXES] = {size[RK_X], size[RK_Y], size[RK_Z]};
+    for (int first = 0; first < count; first += RK_LANES) {
+        /* Lanes past the end hold anything. */
+        const vint is_listed = (vint)(vlane_numbers() < count - first);
+        vint is_on_map = is_listed;
+        vreal weights[MOST_TAPS] = {masked(is_listed, vload(&batch->share[first]))};
+        RK_UNROLL for (int i = 0; i < dims; i++) {
+            lane_samples along =
+                samples_at(rules, masked(is_listed, vload(&batch->position[i][first])), sizes[i]);
+            is_on_map &= along.is_on_map;
+            vstore(&batch->pixel[i][0][first], (vreal)along.low);
+            vstore(&batch->pixel[i][1][first], (vreal)along.high);
+            RK_UNROLL for (int tap = 0; tap < 1 << i; tap++) {
+                weights[tap + (1 << i)] = weights[tap] * along.high_weight;
+                weights[tap] *= along.low_weight;
+            }
+        }
+        vstore(&batch->list.is_on_map[first], (vreal)is_on_map);
+        RK_UNROLL for (int tap = 0; tap < 1 << dims; tap++) {
+            vstore(&batch->list.weight[tap][first], weights[tap]);
+        }
     }
 }
 
-typedef ptrdiff_t voffset __attribute__((vector_size(RK_LANES * sizeof(ptrdiff_t))));
+/* From positions to pixels and weights, on a map of this size. */
+static RK_NOINLINE void weigh_samples(const rk_rules *rules, const int size[RK_AXES],
+                                      sample_batch *batch) {
+    const rk_rules usual = {.sampling = RK_GRID};
+    batch->dims = rules->dims;
+    batch->list.taps = rules->nearest ? 1 : 1 << rules->dims;
+    batch->list.reduce = rules->reduce;
+    if (rules->dims == 2 && rules->sampling == usual.sampling && rules->border == usual.border) {
+        weigh_samples_in(2, &usual, size, batch);
+    } else if (rules->dims == 2) {
+        weigh_samples_in(2, rules, size, batch);
+    } else if (rules->dims == 1) {
+        weigh_samples_in(1, rules, size, batch);
+    } else {
+        weigh_samples_in(3, rules, size, batch);
+    }
+}
 
 /* Negative whatever the other axes add. */
 enum { NOWHERE = -(1 << 29) };

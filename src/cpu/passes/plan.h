@@ -3,6 +3,8 @@
 #ifndef RK_CPU_PASSES_PLAN_H
 #define RK_CPU_PASSES_PLAN_H
 
+#include "cpu/kernels/bins.h"
+#include "cpu/kernels/constants.h"
 #include "cpu/kernels/store.h"
 
 /* These add up to less than the 4 MB that a thread may have. */
@@ -13,6 +15,7 @@ enum {
     SLOT_BYTES = 256 << 10,
     NOTE_BYTES = 1000 << 10, /* only where tiles and slots are small, or there is no slab */
     KEPT_ROW_BYTES = 16 << 10,
+    SHARED_TILE_BYTES = 16 << 10, /* of the boxes in one batch */
     /* Streamed elements are first put in their final order, in a staging buffer. */
     STAGING_BYTES = 64 << 10,
     MOST_TILE_SIDE = 256,
@@ -30,6 +33,9 @@ enum {
 /* The kernels that need no tables. */
 typedef enum { NO_DIRECT, WINDOWS, SAMPLE_LISTS } direct_family;
 
+/* How boxes are sorted. */
+typedef enum { UNSORTED, BY_MAP, BY_POSITION } box_order;
+
 typedef struct {
     const rk_job *job;
     /* Upright averages have both. Tables pay for a box with more than `light_samples`. */
@@ -37,6 +43,8 @@ typedef struct {
     direct_family direct;
     int light_samples;
     bool is_always_light; /* whatever the box */
+    int boxes_in_batch;   /* at most; see shared_batch.h */
+    int taps_in_tile;     /* at least, without tables */
     quantization quant;
     /* With under a vector of channels, vectors run along the rows. Either `pitch` channels are
      * interleaved, or each is one of `planes`. */
@@ -51,10 +59,11 @@ typedef struct {
     int tile[RK_AXES];
     int64_t tiles; /* in one bin set */
     bool maps_in_place;
-    bool has_near_pixels; /* the offsets within each image fit in 32 bits */
+    bool has_near_pixels, has_compact_maps; /* offsets fit in 32 bits: in a plane, and in a view */
     bool streams, keeps_notes, keeps_rows, sweeps;
     uint64_t note_bytes;
-    int strip; /* boxes are sorted in strips of this many columns; 0 to leave them as they are */
+    box_order order;
+    int strip; /* forward, positions go in strips of this many columns; else 0 */
     /* For each level: the most pixels that a window, and so the slab, holds, and the same for the
      * regions of a gradient. */
     int window[RK_MAX_LEVELS][RK_AXES];
@@ -122,6 +131,11 @@ RK_INLINE channel_group nth_group(const plan *p, int64_t index) {
 /* What a kernel walks where it touches the caller's memory. */
 RK_INLINE int exact_length(const plan *p, const channel_group *group) {
     return p->is_narrow ? p->pitch : group->count;
+}
+
+RK_INLINE bool has_padding_to_clear(const rk_view *patches, const channel_group *group) {
+    return group->first + group->count == patches->channels &&
+           patches->stored_channels > patches->channels;
 }
 
 RK_INLINE block nth_tile(const plan *p, const channel_group *group, int64_t index) {

@@ -3,7 +3,7 @@
 #ifndef RK_CPU_PASSES_PLANNER_H
 #define RK_CPU_PASSES_PLANNER_H
 
-#include "cpu/passes/plan.h"
+#include "cpu/passes/box_lanes.h"
 
 /* Whether each row is one run of elements, `pitch` to a pixel. */
 static bool has_pitch(const rk_view *view, int pitch) {
@@ -150,8 +150,11 @@ static void plan_region(const plan *p, const rk_view *map, int slab_bytes, int t
                      pieces(map->size[RK_X], region[RK_X]);
     int major = map->size[RK_Z] > 1 ? RK_Z : RK_Y;
     int size = rk_max(map->size[major], 1);
-    /* A scatter by index reads all of a box's gradient for each band that it touches. */
-    int tasks = threads == 1 || p->job->has_indices ? threads : (is_wide ? 3 : 2) * threads;
+    /* A scatter by index reads all of a box's gradient for each band that it touches, and samples
+     * of few channels take longer to list than to add. */
+    bool repeats_much = p->job->has_indices || p->order == BY_MAP ||
+                        (p->job->rules.rotated && p->pitch <= RK_LANES);
+    int tasks = threads == 1 || repeats_much ? threads : (is_wide ? 3 : 2) * threads;
     int wanted = (int)((tasks + others - 1) / others);
     int bands = rk_max(pieces(size, region[major]), rk_min(wanted, size / 4));
     region[major] = pieces(size, bands);
@@ -166,12 +169,16 @@ static void plan_kernels(plan *p) {
     }
 }
 
-static bool has_near_pixels(const rk_view *map) {
+static void note_extent(const rk_view *map, plan *p) {
     double elements = 0;
     for (int axis = 0; axis < RK_AXES; axis++) {
         elements += fabs((double)map->stride[axis]) * map->size[axis];
     }
-    return elements * rk_dtype_size(map->dtype) < INT32_MAX;
+    p->has_near_pixels &= elements * rk_dtype_size(map->dtype) < INT32_MAX;
+    elements += fabs((double)map->image_stride) * map->count +
+                fabs((double)map->lane_stride) * map->block +
+                fabs((double)map->block_stride) * pieces(map->channels, map->block);
+    p->has_compact_maps &= elements * rk_dtype_size(map->dtype) < INT32_MAX;
 }
 
 static bool is_worth_streaming(const rk_job *job) {
@@ -203,16 +210,30 @@ static void plan_notes(plan *p) {
     p->note_bytes = p->keeps_notes || p->sweeps ? NOTE_BYTES : 0;
 }
 
-/* Maps that stay in L2 need no order, unless the slab would have to switch between them. A backward
- * pass has an order of its own. */
+/* Maps that stay in L2 need no order, but that a slab or a shared batch has to keep to one. Nor do
+ * a few small samples, which cost less than sorting. Backward, the order is that of the additions.
+ */
 static void plan_order(plan *p) {
     const rk_job *job = p->job;
-    const rk_view *map = job->maps;
+    const rk_view *map = rk_job_levels(job);
+    bool shares = p->boxes_in_batch > 1;
+    p->strip = 0;
+    if (job->pass == ROIKIT_BACKWARD) {
+        bool is_small =
+            (double)rk_view_pixels(map) * map->channels <= 16384 && p->taps_in_tile <= 64;
+        p->order = is_small && (p->is_always_light || !p->has_tables) ? BY_MAP : BY_POSITION;
+        return;
+    }
     double bytes = (double)rk_view_pixels(map) * map->count * map_pixel_bytes(p) * job->levels;
-    bool is_one_map = job->levels == 1 && map->count == 1;
-    bool needs_order = p->sweeps || bytes > 256 << 10 || !(p->maps_in_place || is_one_map);
-    bool is_wide = p->maps_in_place && pixel_bytes(p) >= WIDE_PIXEL_BYTES;
-    p->strip = job->pass != ROIKIT_BACKWARD && needs_order ? (is_wide ? 24 : MOST_SLAB_COLUMNS) : 0;
+    bool is_slight = shares && p->maps_in_place && p->direct == SAMPLE_LISTS &&
+                     p->is_always_light && pixel_bytes(p) <= CACHE_LINE && p->taps_in_tile <= 64;
+    bool switches_maps =
+        p->maps_in_place ? shares && job->levels > 1 : job->levels > 1 || map->count > 1;
+    p->order = switches_maps ? BY_MAP : UNSORTED;
+    if (p->sweeps || (bytes > 256 << 10 && !is_slight)) {
+        p->order = BY_POSITION;
+        p->strip = p->maps_in_place && pixel_bytes(p) >= WIDE_PIXEL_BYTES ? 24 : MOST_SLAB_COLUMNS;
+    }
 }
 
 /* Setting up tables takes about as long as 50 samples of a few vectors, or 70 backward. */
@@ -221,11 +242,35 @@ static void plan_light_boxes(plan *p) {
     bool is_backward = job->pass == ROIKIT_BACKWARD;
     p->light_samples =
         (is_backward ? 2100 : 1500) / (24 + pieces(rk_min(job->patches.channels, 128), RK_LANES));
+    /* Tables whose vectors run along a row take longer to set up, and one tap is less than four. */
+    if (job->patches.channels <= 2 && job->patches.dtype == RK_REAL_DTYPE) {
+        p->light_samples += p->light_samples * 2 / 5;
+    } else if (job->rules.nearest && job->patches.channels >= 8) {
+        p->light_samples *= 2;
+    }
     double samples = (double)rk_view_pixels(&job->patches);
     for (int axis = 0; job->rules.sampling != RK_POINT && axis < job->rules.dims; axis++) {
         samples *= job->rules.ratio[axis];
     }
     p->is_always_light = p->direct == SAMPLE_LISTS && samples > 0 && samples <= p->light_samples;
+}
+
+static void plan_sharing(plan *p) {
+    const rk_job *job = p->job;
+    const rk_rules *rules = &job->rules;
+    int bins = (int)volume_of(p->tile);
+    double samples = bins;
+    for (int axis = 0; rules->sampling == RK_GRID && axis < rules->dims; axis++) {
+        samples *= rules->ratio[axis] > 0 ? rules->ratio[axis] : 1.5;
+    }
+    p->taps_in_tile =
+        (int)fmin(samples * (p->direct == WINDOWS || rules->nearest ? 1 : 4), INT_MAX);
+    bool can_share = p->direct != NO_DIRECT && rules->dims == 2 && p->tiles == 1 &&
+                     job->fill == 0 && job->pass != ROIKIT_TANGENT && 2 * samples <= BATCH &&
+                     (!p->has_tables || (p->direct == SAMPLE_LISTS && samples <= p->light_samples));
+    p->boxes_in_batch = can_share ? rk_clamp(SHARED_TILE_BYTES / (bins * pixel_bytes(p)), 1,
+                                             rk_min(BATCH / bins, MOST_BOXES))
+                                  : 1;
 }
 
 static void make_plan(const rk_job *job, int threads, plan *p) {
@@ -237,14 +282,14 @@ static void make_plan(const rk_job *job, int threads, plan *p) {
     p->is_narrow = p->pitch > 0;
     p->planes = p->is_narrow ? job->patches.channels / p->pitch : 1;
     p->maps_in_place = job->reads_maps;
-    p->has_near_pixels = true;
+    p->has_near_pixels = p->has_compact_maps = true;
     for (int level = 0; job->reads_maps && level < job->levels; level++) {
         const rk_view *map = &job->maps[level];
         /* A part of a vector is slow to convert, so the slab does that once. */
         bool is_plain = map->channels >= RK_LANES || map->dtype == RK_REAL_DTYPE;
         p->maps_in_place &= p->is_narrow || (!job->rules.position_sensitive &&
                                              has_contiguous_channels(map) && is_plain);
-        p->has_near_pixels &= has_near_pixels(&job->maps[level]);
+        note_extent(map, p);
     }
     p->streams = is_worth_streaming(job);
     bool is_backward = job->pass == ROIKIT_BACKWARD;
@@ -254,8 +299,9 @@ static void make_plan(const rk_job *job, int threads, plan *p) {
     plan_channels(p, slab_bytes);
     plan_tiles(p);
     plan_notes(p);
-    plan_order(p);
     plan_light_boxes(p);
+    plan_sharing(p);
+    plan_order(p);
     for (int level = 0; level < job->levels; level++) {
         p->banks[level] = 0;
         memset(p->window[level], 0, sizeof p->window[level]);

@@ -14,7 +14,7 @@ static const ptrdiff_t *channel_offsets(worker *w, const slice *map) {
         w->offsets_first = map->first;
         int64_t first = rk_channel_offset(map->view, map->first);
         ptrdiff_t *offset = w->channel_offset;
-        for (int bin = 0; bin < p->set_size; bin++) {
+        for (int bin = 0; bin < (map->view->block > 1 ? p->set_size : 1); bin++) {
             for (int c = 0; c < map->count; c++) {
                 int64_t own = rk_channel_offset(map->view, map->first + bin + c * map->step);
                 *offset++ = (ptrdiff_t)(own - first) * rk_dtype_size(map->view->dtype);
@@ -24,20 +24,55 @@ static const ptrdiff_t *channel_offsets(worker *w, const slice *map) {
     return w->channel_offset;
 }
 
-RK_INLINE void read_in_place(worker *w, const slice *map, channels *from) {
-    from->at = pixels_in_place(map);
-    if (map->count == 1 || contiguous_channels(map, 0) < map->count) {
-        int starts = is_in_blocks(map) ? map->view->block | map->first | RK_LANES : 1;
+/* Any image of the map. */
+static void read_in_place(worker *w, int level, const channel_group *group) {
+    const plan *p = w->plan;
+    const rk_view *view = &p->job->maps[level];
+    const slice map = map_slice(p, view, 0, group);
+    channels *from = &w->reader;
+    from->at = pixels_in_place(&map);
+    from->is_in_slab = false;
+    from->is_compact = p->has_compact_maps;
+    from->quant = p->quant;
+    from->run = RK_LANES;
+    from->offset = NULL;
+    from->bin_step = from->offset_step = 0;
+    from->image_step =
+        view->count > 1 ? (ptrdiff_t)view->image_stride * rk_dtype_size(view->dtype) : 0;
+    if (map.count == 1 || contiguous_channels(&map, 0) < map.count) {
+        int starts = is_in_blocks(&map) ? view->block | map.first | RK_LANES : 1;
         from->run = starts & -starts;
-        from->offset = channel_offsets(w, map);
-        from->offset_step = w->plan->set_size > 1 ? map->count : 0;
+        from->offset = channel_offsets(w, &map);
+        /* In blocks, a set's bins are not evenly spaced. */
+        from->offset_step = p->set_size > 1 && view->block > 1 ? map.count : 0;
+        from->bin_step = p->set_size > 1 && view->block == 1 ? from->at.plane_stride : 0;
     }
 }
 
-/* How many times the boxes read each pixel of a level. */
-RK_INLINE double coverage(const worker *w, int level) {
-    const rk_view *map = &w->plan->job->maps[level];
-    return w->boxes->pixels[level] / ((double)rk_view_pixels(map) * map->count);
+/* Some pixels of one image. */
+static void read_from_slab(worker *w, int level, int image, const channel_group *group,
+                           const block *window) {
+    const plan *p = w->plan;
+    const slice map = map_slice(p, &p->job->maps[level], image, group);
+    channels *from = &w->reader;
+    from->at = fetch_window(w, &map, level, window);
+    from->is_in_slab = true;
+    from->is_compact = false;
+    from->quant = p->quant;
+    from->run = RK_LANES;
+    from->offset = NULL;
+    from->bin_step = p->set_size > 1 ? pixel_bytes(p) : 0;
+    from->offset_step = from->image_step = 0;
+}
+
+/* Unlike the coverage, this counts the bins that share a pixel, and a set's channels apart. */
+RK_INLINE double reads_per_element(const worker *w, int level) {
+    const plan *p = w->plan;
+    const rk_view *map = &p->job->maps[level];
+    double bins = (double)p->bin_sets * p->set_size;
+    double taps =
+        (double)p->job->patches.count / p->job->levels * p->taps_in_tile * (double)p->bin_sets;
+    return (coverage(w, level) + taps / 2 / ((double)rk_view_pixels(map) * map->count)) / bins;
 }
 
 /* Transposing a pixel costs about as much as reading it once in place. */
@@ -57,70 +92,69 @@ RK_INLINE bool is_worth_a_slab(const worker *w, const placed_box *box, const blo
     return taps * sparsity * (1 + sparsity * coverage(w, box->level)) > area;
 }
 
-static bool move_reader(worker *w, const placed_box *box, const channel_group *group,
-                        const block *bins) {
+RK_INLINE bool reader_serves(const worker *w, int level, int image, const channel_group *group) {
+    return w->served.view == &w->plan->job->maps[level] && w->served.group == group->number &&
+           (!w->reader.is_in_slab || (w->served.image == image && w->served.era == w->slab.era));
+}
+
+/* Points the reader at a whole map, unless each box had better choose its own way. */
+static bool move_to_whole_map(worker *w, int level, int image, const channel_group *group) {
     const plan *p = w->plan;
-    slice map = map_slice(p, &p->job->maps[box->level], box->image, group);
-    channels *from = &w->reader;
-    block reach = block_of_size(map.view->size);
-    bool serves_all =
-        p->maps_in_place ||
-        (coverage(w, box->level) > 2 && block_volume(&reach) * map_pixel_bytes(p) <= 1 << 20 &&
-         memcmp(p->window[box->level], map.view->size, sizeof map.view->size) == 0);
-    from->is_in_slab = !p->maps_in_place;
-    if (!serves_all) {
-        reach = reach_of(&p->job->rules, box, bins);
-        if (block_is_empty(&reach)) {
-            w->reader_serves.view = NULL;
-            return false;
-        }
-        windows all = first_window(p, box->level, &reach);
-        from->is_in_slab = is_only_window(&all) && is_worth_a_slab(w, box, bins, &reach);
-    }
-    from->quant = p->quant;
-    from->run = RK_LANES;
-    from->offset = NULL;
-    from->bin_step = from->is_in_slab && p->set_size > 1 ? pixel_bytes(p) : 0;
-    from->offset_step = 0;
-    if (from->is_in_slab) {
-        from->at = fetch_window(w, &map, box->level, &reach);
+    const rk_view *map = &p->job->maps[level];
+    const block whole = block_of_size(map->size);
+    /* Boxes that could share a batch are so little work that the choice would cost as much. */
+    const bool shares = p->boxes_in_batch > 1;
+    const bool is_covered = shares
+                                ? reads_per_element(w, level) > (p->direct == WINDOWS ? 0.6 : 0.25)
+                                : coverage(w, level) > 2;
+    w->served.view = NULL;
+    if (p->maps_in_place || (shares && !is_covered && p->taps_in_tile <= 32)) {
+        read_in_place(w, level, group);
+    } else if (is_covered && (shares || block_volume(&whole) * map_pixel_bytes(p) <= 1 << 20) &&
+               memcmp(p->window[level], map->size, sizeof map->size) == 0) {
+        read_from_slab(w, level, image, group, &whole);
     } else {
-        read_in_place(w, &map, from);
+        return false;
     }
-    w->reader_serves.view = serves_all ? map.view : NULL;
-    w->reader_serves.image = box->image;
-    w->reader_serves.group = group->number;
-    w->reader_serves.era = w->slab.era;
+    w->served.view = map;
+    w->served.image = image;
+    w->served.group = group->number;
+    w->served.era = w->slab.era;
     return true;
 }
 
-/* Points the worker's reader at some bins' pixels; false if they have none. If the results go to
- * scratch memory too, it takes whole vectors from the slab, which are faster than parts of them. */
+RK_INLINE bool open_whole_map(worker *w, int level, int image, const channel_group *group) {
+    return reader_serves(w, level, image, group) || move_to_whole_map(w, level, image, group);
+}
+
+static bool open_box(worker *w, const placed_box *box, const channel_group *group,
+                     const block *bins) {
+    const block reach = reach_of(&w->plan->job->rules, box, bins);
+    if (block_is_empty(&reach)) {
+        return false;
+    }
+    windows all = first_window(w->plan, box->level, &reach);
+    if (is_only_window(&all) && is_worth_a_slab(w, box, bins, &reach)) {
+        read_from_slab(w, box->level, box->image, group, &reach);
+    } else {
+        read_in_place(w, box->level, group);
+    }
+    return true;
+}
+
+/* If the results go to scratch memory too, the reader takes whole vectors from the slab, which are
+ * faster than parts of them. */
+RK_INLINE void count_channels(worker *w, const channel_group *group, bool is_exact) {
+    w->reader.count = w->reader.is_in_slab && !is_exact ? group->length : group->count;
+}
+
+/* Points the worker's reader at some bins' pixels; false if they have none. */
 RK_INLINE bool open_reader(worker *w, const placed_box *box, const channel_group *group,
                            const block *bins, bool is_exact) {
-    bool is_open = w->reader_serves.view == &w->plan->job->maps[box->level] &&
-                   w->reader_serves.image == box->image &&
-                   w->reader_serves.group == group->number && w->reader_serves.era == w->slab.era;
-    is_open = is_open || move_reader(w, box, group, bins);
-    w->reader.count = w->reader.is_in_slab && !is_exact ? group->length : group->count;
+    bool is_open =
+        open_whole_map(w, box->level, box->image, group) || open_box(w, box, group, bins);
+    count_channels(w, group, is_exact);
     return is_open;
-}
-
-/* Some bins of one plane. */
-RK_INLINE bin_grid grid_of(const plan *p, const pixels *at, const block *bins, bool streams) {
-    const rk_span *along = bins->along;
-    return (bin_grid){pixel_at(at, along[RK_X].first, along[RK_Y].first, along[RK_Z].first),
-                      length_of(along[RK_X]),
-                      length_of(along[RK_Y]),
-                      at->stride[RK_X],
-                      at->stride[RK_Y],
-                      channel_step_of(p, at),
-                      streams,
-                      rk_dtype_size(at->dtype) != sizeof(rk_real)};
-}
-
-RK_INLINE bin_grid grid_in(const plan *p, const destination *to, const block *bins) {
-    return grid_of(p, &to->at, bins, to->mode == STREAM && !p->is_narrow);
 }
 
 #endif

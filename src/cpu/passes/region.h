@@ -14,8 +14,7 @@ static gradient_sums sums_for(const worker *w, const channel_group *group, const
         .is_tight = p->is_narrow};
     sums.channel_step = channel_step_of(p, &sums.at);
     if (p->set_size > 1) {
-        sums.bin_step[RK_X] = p->is_narrow ? sums.at.plane_stride * p->planes : pixel_bytes(p);
-        sums.bin_step[RK_Y] = sums.bin_step[RK_X] * p->set[RK_X];
+        sums.bin_step = p->is_narrow ? sums.at.plane_stride * p->planes : pixel_bytes(p);
     }
     return sums;
 }
@@ -27,6 +26,8 @@ typedef struct {
     slice grad;
     int stored, cleared; /* the rows before these */
     int rows_at_once;
+    int long_gap; /* rows without a box that are worth clearing in place */
+    bool pads;    /* it holds the last channel */
 } rolling_sums;
 
 static rolling_sums start_rolling(const worker *w, slice grad, const channel_group *group,
@@ -38,46 +39,79 @@ static rolling_sums start_rolling(const worker *w, slice grad, const channel_gro
         contiguous_channels(&grad, 0) == group->count ? (64 << 10) / map_pixel_bytes(p) : 16384;
     char *spare = (char *)w->region + block_volume(region) * map_pixel_bytes(p);
     memset(spare, 0, (size_t)pixel_bytes(p));
-    return (rolling_sums){sums_for(w, group, region), grad, band.first, band.first,
-                          pieces(pixels, (int)(block_volume(region) / length_of(band)))};
+    int row = (int)(block_volume(region) / length_of(band));
+    return (rolling_sums){sums_for(w, group, region),
+                          grad,
+                          band.first,
+                          band.first,
+                          pieces(pixels, row),
+                          pieces(256, row),
+                          group->number == p->groups * p->bin_sets - 1};
 }
 
-static void clear_rows_before(const plan *p, rolling_sums *rolling, int end) {
+/* Given the first row of the next box. */
+RK_INLINE bool has_rows_to_store(const rolling_sums *rolling, int start) {
+    return start >= rolling->stored + rolling->rows_at_once ||
+           start >= rolling->cleared + rolling->long_gap;
+}
+
+RK_INLINE void clear_rows_before(const plan *p, rolling_sums *rolling, int end) {
+    if (end <= rolling->cleared) {
+        return;
+    }
     const pixels *at = &rolling->sums.at;
     int major = major_axis(p->job);
     int planes = p->is_narrow ? p->planes * p->set_size : 1;
     char *first = at->data + pixel_offset(at, major, rolling->cleared);
-    for (int i = 0; end > rolling->cleared && i < planes; i++) {
+    for (int i = 0; i < planes; i++) {
         memset(first + i * at->plane_stride, 0,
                (size_t)((end - rolling->cleared) * at->stride[major]));
     }
-    rolling->cleared = rk_max(rolling->cleared, end);
+    rolling->cleared = end;
+}
+
+static void store_sums(worker *w, rolling_sums *rolling, const block *rows) {
+    const plan *p = w->plan;
+    slice grad = rolling->grad;
+    pixels at = rolling->sums.at;
+    clear_rows_before(p, rolling, rows->along[major_axis(p->job)].end);
+    for (int i = 0; i < (p->is_narrow ? p->set_size : 1); i++, grad.first++) {
+        transfer(w, STORE, &grad, rows, &at);
+        at.data += rolling->sums.bin_step;
+    }
+    if (rolling->pads && grad.view->stored_channels > grad.view->channels) {
+        clear_padding(grad.view, grad.image, rows);
+    }
+}
+
+/* Each of the group's channels stands for a set of neighbours in the map. */
+static void store_zeros(const plan *p, const rolling_sums *rolling, const block *rows) {
+    slice part = rolling->grad;
+    int parts = p->bin_sets > 1 ? part.count : 1;
+    part.count = part.count / parts * p->set_size;
+    part.step = 1;
+    for (int i = 0; i < parts; i++, part.first += rolling->grad.step) {
+        part.count +=
+            rolling->pads && i == parts - 1 ? part.view->stored_channels - part.view->channels : 0;
+        fill_block(&part, rows, 0, p->streams);
+    }
 }
 
 static void store_rows_before(worker *w, rolling_sums *rolling, int end) {
     const plan *p = w->plan;
     int major = major_axis(p->job);
-    const rk_view *map = rolling->grad.view;
     block rows = rolling->sums.region;
-
-    for (int zeros = INT_MAX; rolling->stored < end; rolling->stored = rows.along[major].end) {
-        int first = rolling->stored;
-        rows.along[major] = rk_span_of(first, rk_min(end, first + rolling->rows_at_once));
-        /* Where no box lies, the same rows of zeros serve again and again. */
-        pixels at = rolling->sums.at;
-        zeros = first >= rolling->cleared ? rk_min(zeros, first) : zeros;
-        clear_rows_before(p, rolling, first > zeros ? 0 : rows.along[major].end);
-        at.origin[major] += first > zeros ? first - zeros : 0;
-        slice grad = rolling->grad;
-        if (grad.first == 0 && map->stored_channels > map->channels) {
-            clear_padding(map, grad.image, &rows);
-        }
-        for (int i = 0; i < (p->is_narrow ? p->set_size : 1); i++, grad.first++) {
-            transfer(w, STORE, &grad, &rows, &at);
-            at.data += rolling->sums.bin_step[RK_X];
-        }
+    int summed = end >= rolling->cleared + rolling->long_gap ? rolling->cleared : end;
+    for (; rolling->stored < summed; rolling->stored = rows.along[major].end) {
+        rows.along[major] =
+            rk_span_of(rolling->stored, rk_min(summed, rolling->stored + rolling->rows_at_once));
+        store_sums(w, rolling, &rows);
     }
-    rolling->cleared = rk_max(rolling->cleared, end);
+    if (summed < end) {
+        rows.along[major] = rk_span_of(summed, end);
+        store_zeros(p, rolling, &rows);
+        rolling->stored = rolling->cleared = end;
+    }
     /* The errand can go on behind the next boxes, unless their indices need it. */
     if (p->job->has_indices || end == rolling->sums.region.along[major].end) {
         finish_errand(&w->next.errands[0]);

@@ -123,9 +123,9 @@ static void sum_tile(worker *w, const placed_box *box, const channel_group *grou
 static void sum_noted_tile(worker *w, int row, const channel_group *group,
                            const tile_recipe *tile) {
     const plan *p = w->plan;
-    const box_record *record = &w->boxes->records[row];
-    slice map = map_slice(p, &p->job->maps[record->level], record->image, group);
-    pixels from = fetch_rows(w, &map, record->level, &tile->sources, &tile->y, &tile->z);
+    const int level = w->boxes->level[row];
+    slice map = map_slice(p, &p->job->maps[level], w->boxes->image[row], group);
+    pixels from = fetch_rows(w, &map, level, &tile->sources, &tile->y, &tile->z);
     block bins = block_of_size(p->tile);
     destination to = destination_for(w, patch_slice(p, &p->job->patches, row, group), &bins,
                                      w->tile[0], IN_PLACE);

@@ -57,6 +57,35 @@ RK_INLINE bool is_only_window(const windows *all) {
     return memcmp(&all->now, &all->reach, sizeof(block)) == 0;
 }
 
+/* How many times the boxes read each pixel of a level. */
+RK_INLINE double coverage(const worker *w, int level) {
+    const rk_view *map = &w->plan->job->maps[level];
+    return w->boxes->pixels[level] / ((double)rk_view_pixels(map) * map->count);
+}
+
+/* Short rows load faster end to end than one by one. */
+static void load_small_map(worker *w, int level, const pixels *at) {
+    slab *cache = &w->slab;
+    const rk_view *map = cache->held.view;
+    const block whole = block_of_size(map->size);
+    const int64_t area = block_volume(&whole);
+    if (map->size[RK_X] >= SLAB_RUN || map->size[RK_Z] > 1 ||
+        area > (coverage(w, level) > 0.25 ? 1024 : 32) ||
+        memcmp(w->plan->window[level], map->size, sizeof map->size) != 0) {
+        return;
+    }
+    const int height = map->size[RK_Y];
+    const int step = 2 * SLAB_RUN / map->size[RK_X];
+    block rows = whole;
+    for (int y = 0; y < height; y += step) {
+        rows.along[RK_Y] = rk_span_of(y, rk_min(y + step, height));
+        transfer(w, LOAD, &cache->held, &rows, at);
+    }
+    for (int y = 0; y < height; y++) {
+        cache->rows[y] = (slab_row){cache->era, y, 0, 0, UINT64_MAX};
+    }
+}
+
 /* Where a window's pixels are, once fetch_row has been called for each row that is read. */
 static pixels open_window(worker *w, const slice *map, int level, const block *window) {
     const plan *p = w->plan;
@@ -64,11 +93,6 @@ static pixels open_window(worker *w, const slice *map, int level, const block *w
         return pixels_in_place(map);
     }
     slab *cache = &w->slab;
-    if (cache->held.view != map->view || cache->held.image != map->image ||
-        cache->held.first != map->first) {
-        cache->held = *map;
-        cache->era++;
-    }
     const int *size = p->window[level];
     block whole = block_of_size(size);
     pixels at = dense_pixels(cache->reals, &whole, p->pitch * p->set_size);
@@ -80,6 +104,12 @@ static pixels open_window(worker *w, const slice *map, int level, const block *w
     ptrdiff_t bank = at.origin[RK_X] > 0 ? at.origin[RK_X] / size[RK_X] % p->banks[level] : 0;
     at.data += bank * at.plane_stride;
     cache->bank = cache->rows + bank * size[RK_Y] * size[RK_Z];
+    if (cache->held.view != map->view || cache->held.image != map->image ||
+        cache->held.first != map->first) {
+        cache->held = *map;
+        cache->era++;
+        load_small_map(w, level, &at);
+    }
     return at;
 }
 

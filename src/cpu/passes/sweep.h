@@ -52,7 +52,7 @@ static bool add_to_sweep(worker *w, const placed_box *box, const channel_group *
                          sweep *boxes) {
     const plan *p = w->plan;
     const rk_view *map = &p->job->maps[box->level];
-    uint64_t key = w->boxes->records[box->row].key;
+    uint64_t key = w->boxes->key[box->row];
     uint64_t strip = key - key % w->boxes->keys_per_map % (uint64_t)map->size[RK_Y];
     if (boxes->count == MOST_SWEPT || strip != boxes->strip) {
         finish_sweep(w, boxes);

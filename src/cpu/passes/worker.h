@@ -4,7 +4,7 @@
 
 #include "cpu/kernels/slopes.h"
 #include "cpu/kernels/weighted_sum.h"
-#include "cpu/passes/listing.h"
+#include "cpu/passes/shared_listing.h"
 #include "cpu/passes/tables.h"
 
 /* Hands out pieces on cache lines. Without memory it only counts. */
@@ -77,9 +77,11 @@ typedef struct {
         int image;
         int64_t group;
         uint64_t era;
-    } reader_serves; /* if it serves any box there */
-    rk_bin *bins[2];
-    sample_batch *batch;
+    } served; /* if the reader serves any box there */
+    bin_list *bins;
+    window_batch *windows;
+    sample_batch *samples;
+    placed_lanes *placed;
     rk_real *best, *winners;
     bin_total *totals;
     ptrdiff_t *channel_offset; /* for this view, from this channel: */
@@ -135,15 +137,17 @@ static void carve_weighted_sum(const plan *p, const int pixels[RK_AXES], arena *
 
 static void carve_direct(const plan *p, arena *from, worker *w) {
     w->channel_offset = take(from, (uint64_t)p->group * (uint64_t)p->set_size, sizeof(ptrdiff_t));
+    w->bins = take(from, 1, sizeof(bin_list));
+    w->placed = take(from, p->boxes_in_batch > 1, sizeof(placed_lanes));
     if (p->direct == WINDOWS) {
-        w->bins[RK_X] = take(from, (uint64_t)p->tile[RK_X], sizeof(rk_bin));
-        w->bins[RK_Y] = take(from, (uint64_t)p->tile[RK_Y], sizeof(rk_bin));
+        w->windows = take(from, 1, sizeof(window_batch));
         return;
     }
     uint64_t length = (uint64_t)whole_vectors(p->group);
-    uint64_t bins =
-        p->job->rules.reduce == RK_AVG ? 0 : (uint64_t)rk_min((int)volume_of(p->tile), BATCH);
-    w->batch = take(from, 1, sizeof(sample_batch));
+    uint64_t bins = p->job->rules.reduce == RK_AVG
+                        ? 0
+                        : (uint64_t)rk_min((int)volume_of(p->tile) * p->boxes_in_batch, BATCH);
+    w->samples = take(from, 1, sizeof(sample_batch));
     w->best = take(from, length, sizeof(rk_real));
     w->winners = take(from, bins * length, sizeof(rk_real));
     w->totals = take(from, length, sizeof(bin_total));
@@ -177,8 +181,9 @@ static void carve_worker(const plan *p, arena *from, worker *w) {
     for (int i = 0; p->streams && i <= job->has_indices; i++) {
         w->staging[i] = take(from, STAGING_BYTES, 1);
     }
-    w->tile[0] = take(from, (uint64_t)volume_of(p->tile), bytes);
-    w->tile[1] = take(from, job->has_indices ? (uint64_t)volume_of(p->tile) : 0, bytes);
+    uint64_t bins = (uint64_t)(volume_of(p->tile) * p->boxes_in_batch);
+    w->tile[0] = take(from, bins, bytes);
+    w->tile[1] = take(from, job->has_indices ? bins : 0, bytes);
     w->slab.rows = take(from, (uint64_t)w->slab.row_count, sizeof(slab_row));
 
     w->slab.reals = take(from, (uint64_t)slab_pixels, (size_t)map_pixel_bytes(p));
@@ -190,8 +195,9 @@ static void start_worker(const plan *p, const box_list *boxes, char *memory, wor
     carve_worker(p, &from, w);
     w->boxes = boxes;
     memset(w->slab.rows, 0, (size_t)w->slab.row_count * sizeof(slab_row));
-    if (w->batch != NULL) {
-        memset(&w->batch->pattern, 0, offsetof(sample_pattern, k));
+    if (w->samples != NULL) {
+        w->samples->list.first[0] = 0;
+        memset(&w->samples->pattern, 0, offsetof(sample_pattern, k));
     }
     if (!p->has_tables) {
         return;

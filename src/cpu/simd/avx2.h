@@ -8,6 +8,28 @@
 #define RK_PICK_WINDOW 16
 #include "cpu/simd/portable.h"
 
+/* Up to 16 bytes. */
+static RK_NOINLINE void store_some_words(char *to, __m128i value, size_t bytes) {
+    if (bytes >= 8) {
+        _mm_storeu_si64(to, value);
+        value = _mm_unpackhi_epi64(value, value);
+        to += 8;
+        bytes -= 8;
+    }
+    uint64_t word = (uint64_t)_mm_cvtsi128_si64(value);
+    RK_UNROLL for (size_t piece = 8; piece > 0; piece /= 2) {
+        if (bytes == 0) {
+            return;
+        }
+        if (bytes >= piece) {
+            memcpy(to, &word, piece);
+            word >>= 8 * (piece % 8);
+            to += piece;
+            bytes -= piece;
+        }
+    }
+}
+
 /* A masked store takes tens of cycles on AMD's cores. */
 RK_INLINE void vstore_bytes(void *to, vreal value, size_t bytes) {
     if (bytes > 16 && bytes % 4 == 0) {
@@ -15,6 +37,8 @@ RK_INLINE void vstore_bytes(void *to, vreal value, size_t bytes) {
             _mm256_permutevar8x32_ps(value, (__m256i)(vlane_numbers() + (int)(bytes / 4 - 4)));
         _mm_storeu_ps(to, _mm256_castps256_ps128(value));
         _mm_storeu_ps((float *)((char *)to + bytes - 16), _mm256_castps256_ps128(last));
+    } else if (bytes <= 16 && !__builtin_constant_p(bytes)) {
+        store_some_words(to, (__m128i)_mm256_castps256_ps128(value), bytes);
     } else {
         portable_store_bytes(to, value, bytes);
     }

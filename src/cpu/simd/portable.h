@@ -35,6 +35,18 @@ typedef rk_lane_int vint __attribute__((vector_size(RK_VECTOR_BYTES)));
 RK_INLINE vreal vsplat(rk_real value) { return value - (vreal){0}; }
 RK_INLINE vint vsplat_int(rk_lane_int value) { return value - (vint){0}; }
 
+/* For integers that fit in 32 bits, which is all that most instruction sets can convert. */
+typedef int32_t vint32 __attribute__((vector_size(RK_LANES * sizeof(int32_t))));
+
+RK_INLINE vreal vreal_of(vint value) {
+    return __builtin_convertvector(__builtin_convertvector(value, vint32), vreal);
+}
+
+/* Rounds toward 0. */
+RK_INLINE vint vint_of(vreal value) {
+    return __builtin_convertvector(__builtin_convertvector(value, vint32), vint);
+}
+
 RK_INLINE vreal vload(const void *from) {
     vreal value;
     memcpy(&value, from, sizeof value);
@@ -49,13 +61,13 @@ RK_INLINE vint vlane_numbers(void) {
     return numbers;
 }
 
-/* Copies fewer than 64 bytes without a call. */
+/* Copies less than a vector without a call, as two pieces that may overlap. */
 RK_INLINE void copy_few(void *to, const void *from, size_t bytes) {
-    size_t done = 0;
     RK_UNROLL for (size_t piece = RK_VECTOR_BYTES / 2; piece > 0; piece /= 2) {
-        if (bytes & piece) {
-            memcpy((char *)to + done, (const char *)from + done, piece);
-            done += piece;
+        if (bytes >= piece) {
+            memcpy(to, from, piece);
+            memcpy((char *)to + bytes - piece, (const char *)from + bytes - piece, piece);
+            return;
         }
     }
 }

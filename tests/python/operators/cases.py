@@ -145,6 +145,13 @@ SHAPES = [
     Scene("large_map", size=(150, 210), ratio=0, batch=1, count=4, channels=3),
     Scene("long_axis", size=(2, 5000), bins=(1, 2), ratio=0, batch=1, count=6, channels=9),
 ]
+# On the CPU such boxes share batches, in runs that larger boxes and other maps break up.
+FEW_BINS = [
+    Scene("one_bin_each", size=(5, 7), bins=(1, 1), channels=2, batch=3, count=140, ratio=0),
+    Scene("four_bins_each", size=(30, 11), bins=(2, 2), channels=13, count=70, ratio=1),
+]
+# Most rows of the gradient have no box.
+SPARSE = Scene("sparse", size=(70, 90), bins=(2, 2), channels=3, draw=boxes.tiny, count=3)
 LARGE_OUTPUTS = [
     Scene("image_crop", size=(90, 120), bins=(224, 227), ratio=1, count=2, channels=3),
     Scene("wide_output", size=(9, 700), bins=(2, 1500), ratio=0, count=2, channels=10),
@@ -184,6 +191,10 @@ def _problems():
                 yield Problem(variant, LARGE_OUTPUTS[0], dtype), [NCHW, NHWC]
         for scene in [*CHANNEL_COUNTS, DEEP, *SHAPES]:
             yield Problem(variant, scene), [NCHW, NHWC]
+        for scene in [*FEW_BINS, SPARSE]:
+            yield Problem(variant, scene), [*LAYOUTS, *STRIDED]
+        yield Problem(variant, FEW_BINS[0], "float64"), [NCHW]
+        yield Problem(variant, FEW_BINS[1], "bfloat16"), [NCHW, LAYOUTS[3]]
         # A position-sensitive map has a channel for each bin.
         if not variant.is_position_sensitive:
             yield from ((Problem(variant, scene), [NCHW, NHWC]) for scene in LARGE_OUTPUTS)

@@ -19,7 +19,12 @@ PROBLEMS = [
     Problem(FAMILIES[0], Scene(f"{c}_channels_{count}_boxes", size, bins, c, batch=1, count=count))
     for c in (3, 64, 200)
     for size, bins, count in [((16, 16), (2, 2), 2000), ((60, 40), (7, 7), 100)]
-] + [Problem(kind, Scene("overlapping", bins=(2, 3), channels=35, count=300)) for kind in FAMILIES]
+]
+PROBLEMS += [
+    Problem(kind, Scene(f"overlapping_{c}", bins=(2, 3), channels=c, count=300, ratio=ratio))
+    for kind in FAMILIES
+    for c, ratio in [(1, 0), (35, 2)]
+]
 
 
 @pytest.fixture(autouse=True)
@@ -67,8 +72,8 @@ def test_a_patch_does_not_depend_on_the_other_boxes(problem, layout):
     np.testing.assert_array_equal(alone.forward(cpu, layout), call.forward(cpu, layout)[:2])
 
 
-@pytest.mark.parametrize("bins", [3, 7])
-@pytest.mark.parametrize("channels", [3, 19, 200])
+@pytest.mark.parametrize("bins", [1, 3, 7])
+@pytest.mark.parametrize("channels", [2, 3, 19, 200])
 @pytest.mark.parametrize("mode", ["avg", "max"])
 def test_the_layout_of_the_gradient_changes_no_bit(mode, channels, bins):
     """torch.compile may hand it over in another memory format than eager code does."""
