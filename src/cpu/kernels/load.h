@@ -44,15 +44,20 @@ RK_INLINE void load_square(roikit_dtype dtype, int planes, int length, int loade
     }
 }
 
-/* Needs RK_LANES pixels or more; the last square overlaps the one before it. The same pixels of
- * the planes at `ahead` are prefetched. */
+enum { PREFETCHED_BYTES = 4 * CACHE_LINE };
+
+/* Needs RK_LANES pixels or more; the last square overlaps the one before it. Prefetches a little
+ * further along the planes, and from their ends on those at `ahead`. */
 RK_INLINE void load_strip(roikit_dtype dtype, int planes, int length, const char *from,
                           const char *ahead, ptrdiff_t plane_step, rk_real *to, int pitch,
                           quantization quant) {
     ptrdiff_t size = rk_dtype_size(dtype);
+    const ptrdiff_t distance = length * size < PREFETCHED_BYTES ? length * size : PREFETCHED_BYTES;
     for (ptrdiff_t next = 0; next < length; next += RK_LANES) {
         if (next * size % CACHE_LINE == 0) {
-            const char *line = ahead + next * size;
+            ptrdiff_t left = (length - next) * size;
+            const char *line =
+                left > distance ? from + next * size + distance : advance(ahead, distance - left);
             RK_UNROLL for (int i = 0; i < RK_LANES; i++) {
                 __builtin_prefetch(line);
                 line = advance(line, plane_step);
@@ -81,7 +86,7 @@ RK_INLINE void load_planes(roikit_dtype dtype, const slice *from, pixel_run run)
         const char *source = first + c * plane_step;
         bool is_last = c + RK_LANES >= from->count;
         const char *ahead =
-            run.length * size < 4 * CACHE_LINE
+            run.length * size < PREFETCHED_BYTES
                 ? advance(source, row_step)
                 : advance(source, is_last ? row_step - c * plane_step : RK_LANES * plane_step);
         if (run.length < RK_LANES && can_overrun(from, c, run)) {

@@ -108,6 +108,7 @@ static pixels open_window(worker *w, const slice *map, int level, const block *w
         cache->held.first != map->first) {
         cache->held = *map;
         cache->era++;
+        cache->whole_rows = rk_span_of(0, 0);
         load_small_map(w, level, &at);
     }
     return at;
@@ -155,16 +156,37 @@ RK_INLINE void fetch_row(worker *w, const pixels *at, uint64_t runs, int y, int 
     }
 }
 
+/* Spares most boxes a look at each of their rows. */
+RK_INLINE bool needs_rows(const worker *w, const block *window, rk_span rows) {
+    return !w->plan->maps_in_place && !rk_is_empty(window->along[RK_X]) &&
+           (rows.first < w->slab.whole_rows.first || rows.end > w->slab.whole_rows.end);
+}
+
+/* After loading `runs` of the rows within a span, or of all of them. */
+RK_INLINE void note_rows(worker *w, const pixels *at, rk_span rows, uint64_t runs, bool are_all) {
+    const int *size = w->slab.held.view->size;
+    rk_span held = rk_overlap(w->slab.whole_rows,
+                              rk_span_of(rows.end - at->wrap[RK_Y], rows.first + at->wrap[RK_Y]));
+    if (are_all && size[RK_Z] == 1 && size[RK_X] <= at->wrap[RK_X] &&
+        runs == UINT64_MAX >> (63 - (size[RK_X] - 1) / SLAB_RUN)) {
+        bool joins = !rk_is_empty(held) && rows.first <= held.end && rows.end >= held.first;
+        held =
+            joins ? rk_span_of(rk_min(held.first, rows.first), rk_max(held.end, rows.end)) : rows;
+    }
+    w->slab.whole_rows = held;
+}
+
 /* All of a window's pixels. */
 static pixels fetch_window(worker *w, const slice *map, int level, const block *window) {
     pixels at = open_window(w, map, level, window);
-    if (!w->plan->maps_in_place) {
+    if (needs_rows(w, window, window->along[RK_Y])) {
         uint64_t runs = runs_for(w, &at, level, window->along[RK_X]);
         for (int z = window->along[RK_Z].first; z < window->along[RK_Z].end; z++) {
             for (int y = window->along[RK_Y].first; y < window->along[RK_Y].end; y++) {
                 fetch_row(w, &at, runs, y, z);
             }
         }
+        note_rows(w, &at, window->along[RK_Y], runs, true);
     }
     return at;
 }
@@ -180,7 +202,7 @@ RK_INLINE int nth_source(const table *t, int i) {
 static pixels fetch_rows(worker *w, const slice *map, int level, const block *window,
                          const table *y, const table *z) {
     pixels at = open_window(w, map, level, window);
-    if (!w->plan->maps_in_place && !rk_is_empty(window->along[RK_X])) {
+    if (needs_rows(w, window, y->sources)) {
         uint64_t runs = runs_for(w, &at, level, window->along[RK_X]);
         const table rows = *y;
         for (int i = 0; i < source_count(z); i++) {
@@ -189,6 +211,7 @@ static pixels fetch_rows(worker *w, const slice *map, int level, const block *wi
                 fetch_row(w, &at, runs, nth_source(&rows, j), plane);
             }
         }
+        note_rows(w, &at, rows.sources, runs, !has_gaps(&rows) && source_count(z) > 0);
     }
     return at;
 }
