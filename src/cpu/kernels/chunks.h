@@ -74,9 +74,15 @@ RK_INLINE void locate_bins_at(const channels *from, bin_list *bins, int i, vint 
 }
 
 /* Samples have offsets of their own. */
-RK_INLINE void locate_bins(const channels *from, bin_list *bins) {
-    for (int i = 0; i < bins->count; i += RK_LANES) {
-        locate_bins_at(from, bins, i, (vint){0}, (vint){0});
+RK_INLINE void locate_bins(const channels *given, bin_list *bins) {
+    const channels from = *given;
+    const bool differ = (from.image_step | from.bin_step) != 0;
+    for (int i = 0, count = bins->count; i < count; i += RK_LANES) {
+        if (differ) {
+            locate_bins_at(&from, bins, i, (vint){0}, (vint){0});
+        } else {
+            memset(&bins->offset[i], 0, sizeof(voffset));
+        }
     }
 }
 

@@ -56,11 +56,4 @@ static void fill_block(const slice *some, const block *part, int byte, bool stre
     }
 }
 
-/* Clears the lanes that pad a view's last block: with 0, or with -1 for indices. */
-RK_INLINE void clear_padding(const rk_view *view, int image, const block *part) {
-    slice padding = {view,  image, view->channels, 1, view->stored_channels - view->channels,
-                     {0, 0}};
-    fill_block(&padding, part, view->dtype == ROIKIT_INT32 ? -1 : 0, false);
-}
-
 #endif

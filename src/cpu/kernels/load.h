@@ -1,5 +1,5 @@
 /* From any layout and type to channel-contiguous rk_real. Where the pitch is whole vectors, the
- * lanes that fill the last channel's vector get some finite value, or that of the padding. */
+ * lanes that fill the last channel's vector get some finite value. */
 #ifndef RK_CPU_KERNELS_LOAD_H
 #define RK_CPU_KERNELS_LOAD_H
 
@@ -138,8 +138,7 @@ RK_INLINE void load_blocks(roikit_dtype dtype, const slice *from, pixel_run run)
                vsplat(0));
     }
     for (block_cursor at = first_block(from, run); at.length > 0;) {
-        block_cursor now = at;
-        now.length = padded_length(from, run, at);
+        const block_cursor now = at;
         next_block(from, size, &at);
         /* As in load_planes. */
         bool is_short = run.length * pixel_step < 16 * CACHE_LINE;

@@ -187,16 +187,6 @@ RK_INLINE block_cursor first_block(const slice *part, pixel_run run) {
                           part->view->block > 1 ? part->first % part->view->block : 0};
 }
 
-/* The view's last channels move faster with some of their padding, as far as both sides have it. */
-RK_INLINE int padded_length(const slice *part, pixel_run run, block_cursor at) {
-    const rk_view *view = part->view;
-    int padding = view->stored_channels - part->first - at.channel - at.length;
-    if (part->first + at.channel + at.length < view->channels || run.pitch % RK_LANES != 0) {
-        return at.length;
-    }
-    return rk_min(at.length + padding, whole_vectors(part->count) - at.channel);
-}
-
 RK_INLINE void next_block(const slice *part, ptrdiff_t size, block_cursor *at) {
     at->channel += at->length;
     at->length = rk_min(part->view->block, part->count - at->channel);

@@ -12,6 +12,7 @@ typedef struct {
     rk_lane_int is_on_map[BATCH]; /* one that is not is worth 0 */
     rk_real weight[MOST_TAPS][BATCH];
     ptrdiff_t offset[MOST_TAPS][BATCH]; /* in gradient_sums, negative for a tap that adds nothing */
+    rk_lane_int lane_offset[4][BATCH];  /* the same, for sample_lanes.h */
     rk_lane_int first[BATCH_ROOM];      /* each bin's, and then the number of samples */
     int taps, reduce;
 } sample_list;

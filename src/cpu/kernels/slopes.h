@@ -94,13 +94,7 @@ RK_INLINE void dot_slots_from(lane_access access, const row_recipe recipes[FACTO
 /* The same for one plane of narrow pixels, which are in the slots. */
 static RK_NOINLINE void dot_slots(const slope_row *row, const rk_real *grad,
                                   rk_real total[FACTORS]) {
-    if (RK_PICK_WINDOW > 0 && row->narrow->access == FROM_VECTOR) {
-        dot_slots_from(FROM_VECTOR, row->narrow, grad, total);
-    } else if (RK_PICK_WINDOW > 0 && row->narrow->access == FROM_WINDOW) {
-        dot_slots_from(FROM_WINDOW, row->narrow, grad, total);
-    } else {
-        dot_slots_from(FROM_ANYWHERE, row->narrow, grad, total);
-    }
+    RK_FOR_ACCESS(row->narrow->access, dot_slots_from, row->narrow, grad, total);
 }
 
 #endif

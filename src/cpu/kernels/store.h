@@ -1,5 +1,4 @@
-/* From channel-contiguous rk_real to any layout and type. Padding lanes may get any value, so they
- * are cleared afterwards. */
+/* From channel-contiguous rk_real to any layout and type. */
 #ifndef RK_CPU_KERNELS_STORE_H
 #define RK_CPU_KERNELS_STORE_H
 
@@ -44,8 +43,8 @@ RK_INLINE void store_blocks(roikit_dtype dtype, const slice *to, pixel_run run) 
     ptrdiff_t size = rk_dtype_size(dtype);
     ptrdiff_t pixel_step = (ptrdiff_t)to->view->stride[RK_X] * size;
     for (block_cursor at = first_block(to, run); at.length > 0; next_block(to, size, &at)) {
-        narrow_blocks(dtype, padded_length(to, run, at), run.reals + at.channel, run.pitch, at.data,
-                      pixel_step, run.length, to->quant);
+        narrow_blocks(dtype, at.length, run.reals + at.channel, run.pitch, at.data, pixel_step,
+                      run.length, to->quant);
     }
 }
 

@@ -20,6 +20,12 @@ typedef struct {
 /* What the indices of lane_taps stay below: RK_LANES, RK_PICK_WINDOW, or nothing. */
 typedef enum { FROM_VECTOR, FROM_WINDOW, FROM_ANYWHERE } lane_access;
 
+/* Calls an inline function with the access as a constant, its first argument. */
+#define RK_FOR_ACCESS(access, function, ...)                                                       \
+    (RK_PICK_WINDOW > 0 && (access) == FROM_VECTOR   ? function(FROM_VECTOR, __VA_ARGS__)          \
+     : RK_PICK_WINDOW > 0 && (access) == FROM_WINDOW ? function(FROM_WINDOW, __VA_ARGS__)          \
+                                                     : function(FROM_ANYWHERE, __VA_ARGS__))
+
 /* How every row of a tile is made from its source rows, along x. */
 typedef struct {
     int length; /* channels */
@@ -219,13 +225,7 @@ RK_INLINE void blend_lanes_from(lane_access access, write_mode mode, roikit_dtyp
 
 RK_INLINE void blend_lanes_as(roikit_dtype dtype, write_mode mode, const row_recipe *recipe,
                               char *to) {
-    if (RK_PICK_WINDOW > 0 && recipe->access == FROM_VECTOR) {
-        blend_lanes_from(FROM_VECTOR, mode, dtype, recipe, to);
-    } else if (RK_PICK_WINDOW > 0 && recipe->access == FROM_WINDOW) {
-        blend_lanes_from(FROM_WINDOW, mode, dtype, recipe, to);
-    } else {
-        blend_lanes_from(FROM_ANYWHERE, mode, dtype, recipe, to);
-    }
+    RK_FOR_ACCESS(recipe->access, blend_lanes_from, mode, dtype, recipe, to);
 }
 
 static RK_NOINLINE void blend_lanes(const row_recipe *recipe, char *to) {

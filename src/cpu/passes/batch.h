@@ -109,18 +109,38 @@ RK_INLINE void reward_samples(const batch_task *task) {
     }
 }
 
+RK_INLINE void list_winners(worker *w) {
+    const ptrdiff_t step = whole_vectors(w->plan->group);
+    char **index = w->bins->index;
+    for (ptrdiff_t i = 0, count = w->bins->count; i < count; i++) {
+        index[i] = (char *)(w->winners + i * step);
+    }
+}
+
 /* The bins' results, their winners, or both. */
-RK_INLINE void evaluate_samples(worker *w, bool needs_results, bool needs_winners) {
+static void evaluate_samples(const batch_task *task, bool needs_results, bool needs_winners) {
+    worker *w = task->w;
     const channels *from = &w->reader;
+    const sample_list *list = &w->samples->list;
+    const int count = task->group->count;
+    locate_bins(from, w->bins);
+    if (w->samples->dims == 2 &&
+        samples_suit_lanes(from, count, w->samples->count, w->bins->count)) {
+        if (needs_winners) {
+            list_winners(w);
+        }
+        locate_for_lanes(&from->at, w->samples);
+        if (reduce_by_samples(from, count, list, w->bins, needs_results, needs_winners)) {
+            return;
+        }
+    }
     (w->plan->has_near_pixels || from->is_in_slab ? locate_near : locate_far)(&from->at,
                                                                               w->samples);
-    locate_bins(from, w->bins);
-    if (needs_winners || !reduce_samples(from, &w->samples->list, w->bins, &w->next)) {
-        for (ptrdiff_t i = 0; i < w->bins->count; i++) {
-            w->bins->index[i] = (char *)(w->winners + i * whole_vectors(w->plan->group));
-        }
-        find_winners(from, &w->samples->list, w->bins, needs_results);
+    if (!needs_winners && reduce_samples(from, list, w->bins, &w->next)) {
+        return;
     }
+    list_winners(w);
+    find_winners(from, list, w->bins, needs_results);
 }
 
 RK_INLINE void weigh_batch(const batch_task *task) {
@@ -133,7 +153,7 @@ static void run_samples(const batch_task *task) {
     const rk_job *job = w->plan->job;
     weigh_batch(task);
     if (job->reads_maps) {
-        evaluate_samples(w, job->pass == ROIKIT_FORWARD, job->pass != ROIKIT_FORWARD);
+        evaluate_samples(task, job->pass == ROIKIT_FORWARD, job->pass != ROIKIT_FORWARD);
     }
     if (job->pass != ROIKIT_FORWARD) {
         reward_samples(task);

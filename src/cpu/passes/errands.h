@@ -42,7 +42,7 @@ static void stream_piece(errand *out, char *staging, const slice *to, pixel_run 
     packed.data = staging;
     packed.byte_offset = 0;
     packed.block = block;
-    packed.stored_channels = packed.channels;
+
     packed.block_stride = is_interleaved ? 1 : (int64_t)run.length * block;
     packed.stride[RK_X] = is_interleaved ? to->count : block;
     finish_errand(out);

@@ -20,12 +20,10 @@ static void start_tile(worker *w, int64_t number, tile_task *tile) {
     const plan *p = w->plan;
     block bins = nth_tile(p, &tile->group, number);
     tile->number = number;
-    /* The window kernels can write the type that they read. */
-    bool converts = p->direct == WINDOWS && p->maps_in_place && p->planes == 1 &&
-                    p->job->patches.dtype == p->job->maps->dtype;
+
     tile->values = destination_for(
         w, patch_slice(p, &p->job->patches, 0, &tile->group), &bins, w->tile[0],
-        p->job->pass == ROIKIT_TANGENT ? BY_TILE : (converts ? CONVERTING : IN_PLACE));
+        p->job->pass == ROIKIT_TANGENT ? BY_TILE : (windows_convert(p) ? CONVERTING : IN_PLACE));
     if (p->job->has_indices) {
         tile->indices = destination_for(w, patch_slice(p, &p->job->indices, 0, &tile->group), &bins,
                                         w->tile[1], IN_PLACE);
@@ -73,11 +71,9 @@ RK_INLINE void forward_tile(worker *w, int row, const placed_box *box, tile_task
     if (!is_written) {
         empty_tile(w, row, box, group, bins);
     }
-    if (has_padding_to_clear(&job->patches, group)) {
-        clear_padding(&job->patches, row, bins);
-    }
-    if (job->has_indices && has_padding_to_clear(&job->indices, group)) {
-        clear_padding(&job->indices, row, bins);
+    clear_padding(w->plan, group, &job->patches, row, bins);
+    if (job->has_indices) {
+        clear_padding(w->plan, group, &job->indices, row, bins);
     }
 }
 

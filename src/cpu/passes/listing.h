@@ -3,7 +3,7 @@
 #ifndef RK_CPU_PASSES_LISTING_H
 #define RK_CPU_PASSES_LISTING_H
 
-#include "cpu/kernels/sample_spread.h"
+#include "cpu/kernels/sample_lanes.h"
 #include "cpu/passes/boxes.h"
 #include "cpu/passes/lane_geometry.h"
 
@@ -163,8 +163,8 @@ static RK_NOINLINE void weigh_samples(const rk_rules *rules, const int size[RK_A
 enum { NOWHERE = -(1 << 29) };
 
 /* Needs offsets that fit in 32 bits. With a region, taps that add nothing there go NOWHERE. */
-RK_INLINE void locate_in(int dims, const pixels *restrict at, const block *restrict region,
-                         sample_batch *restrict batch) {
+RK_INLINE void locate_in(int dims, bool is_for_lanes, const pixels *restrict at,
+                         const block *restrict region, sample_batch *restrict batch) {
     for (int first = 0, count = batch->count; first < count; first += RK_LANES) {
         vint is_on_map = (vint)vload(&batch->list.is_on_map[first]);
         vint along[RK_AXES][2];
@@ -189,6 +189,10 @@ RK_INLINE void locate_in(int dims, const pixels *restrict at, const block *restr
             if (region != NULL) {
                 sum |= (vint)(vload(&batch->list.weight[tap][first]) == 0);
             }
+            if (is_for_lanes) {
+                vstore(&batch->list.lane_offset[tap][first], (vreal)sum);
+                continue;
+            }
             voffset offsets = __builtin_convertvector(sum, voffset);
             memcpy(&batch->list.offset[tap][first], &offsets, sizeof offsets);
         }
@@ -197,11 +201,11 @@ RK_INLINE void locate_in(int dims, const pixels *restrict at, const block *restr
 
 RK_INLINE void locate(const pixels *at, const block *region, sample_batch *batch) {
     if (batch->dims == 2) {
-        locate_in(2, at, region, batch);
+        locate_in(2, false, at, region, batch);
     } else if (batch->dims == 1) {
-        locate_in(1, at, region, batch);
+        locate_in(1, false, at, region, batch);
     } else {
-        locate_in(3, at, region, batch);
+        locate_in(3, false, at, region, batch);
     }
 }
 
@@ -211,6 +215,10 @@ static RK_NOINLINE void locate_in_sums(const gradient_sums *sums, sample_batch *
 
 static RK_NOINLINE void locate_near(const pixels *at, sample_batch *batch) {
     locate(at, NULL, batch);
+}
+
+static RK_NOINLINE void locate_for_lanes(const pixels *at, sample_batch *batch) {
+    locate_in(2, true, at, NULL, batch);
 }
 
 /* For a map whose pixels lie too far apart for that. */

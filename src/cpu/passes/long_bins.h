@@ -82,7 +82,7 @@ static void add_to_totals(const long_bin *walk) {
     worker *w = walk->task->w;
     const rk_job *job = w->plan->job;
     bool needs_winners = job->pass != ROIKIT_FORWARD;
-    evaluate_samples(w, true, needs_winners);
+    evaluate_samples(walk->task, true, needs_winners);
     for (int c = 0; c < walk->task->group->count; c++) {
         bin_total *total = &w->totals[c];
         double value = w->best[c];

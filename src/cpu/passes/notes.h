@@ -17,8 +17,7 @@ RK_INLINE void open_notes(worker *w, int64_t subject, const channel_group *group
     const rk_view *patches = &w->plan->job->patches;
     /* The last group differs if it is short, or has padding to clear. */
     bool is_plain =
-        group->first + w->plan->group + (patches->stored_channels > patches->channels) <=
-        patches->channels;
+        group->first + w->plan->group + has_padding(w->plan, patches) <= patches->channels;
     notes->is_open = w->plan->keeps_notes && is_plain;
     notes->read = 0;
     if (notes->is_open && notes->subject != subject) {

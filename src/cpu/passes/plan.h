@@ -69,6 +69,8 @@ typedef struct {
     int window[RK_MAX_LEVELS][RK_AXES];
     int region[RK_MAX_LEVELS][RK_AXES];
     int banks[RK_MAX_LEVELS]; /* how many windows side by side the slab holds */
+    int padding;              /* lanes that the job counts as channels; see take_padding */
+    rk_job padded_job;
 } plan;
 
 RK_INLINE int pieces(int whole, int piece) { return whole <= piece ? 1 : (whole - 1) / piece + 1; }
@@ -96,6 +98,12 @@ RK_INLINE bool has_contiguous_channels(const rk_view *view) {
 RK_INLINE bool can_read_in_place(const plan *p, const rk_view *view, bool converts) {
     return (p->planes > 1 ? view->block == 1 : has_contiguous_channels(view)) &&
            (converts || rk_dtype_size(view->dtype) == sizeof(rk_real));
+}
+
+/* The window kernels can write the type that they read. */
+RK_INLINE bool windows_convert(const plan *p) {
+    return p->direct == WINDOWS && p->maps_in_place && p->planes == 1 &&
+           p->job->patches.dtype == p->job->maps->dtype;
 }
 
 /* Block number `index` of those, each `piece` in size, that cover `size`; x runs fastest. */
@@ -133,9 +141,19 @@ RK_INLINE int exact_length(const plan *p, const channel_group *group) {
     return p->is_narrow ? p->pitch : group->count;
 }
 
-RK_INLINE bool has_padding_to_clear(const rk_view *patches, const channel_group *group) {
-    return group->first + group->count == patches->channels &&
-           patches->stored_channels > patches->channels;
+RK_INLINE bool has_padding(const plan *p, const rk_view *view) {
+    return view->stored_channels > view->channels - p->padding;
+}
+
+/* Clears the lanes that pad a view's last block: with 0, or with -1 for indices. That is left to
+ * the last group, once it has stored its own. */
+RK_INLINE void clear_padding(const plan *p, const channel_group *group, const rk_view *view,
+                             int image, const block *part) {
+    if (has_padding(p, view) && group->first + group->count == p->job->patches.channels) {
+        int first = view->channels - p->padding;
+        slice padding = {view, image, first, 1, view->stored_channels - first, {0, 0}};
+        fill_block(&padding, part, view->dtype == ROIKIT_INT32 ? -1 : 0, false);
+    }
 }
 
 RK_INLINE block nth_tile(const plan *p, const channel_group *group, int64_t index) {

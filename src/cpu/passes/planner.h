@@ -200,8 +200,7 @@ static void plan_notes(plan *p) {
                      volume_of(p->tile) * pixel_bytes(p) <= 64 << 10 &&
                      (job->pass == ROIKIT_BACKWARD || (is_forward && !p->maps_in_place));
     p->sweeps = is_simple && is_forward && is_wide && p->maps_in_place && p->groups == 1 &&
-                job->rules.dims == 2 && job->patches.count >= 32 &&
-                job->patches.stored_channels == job->patches.channels;
+                job->rules.dims == 2 && job->patches.count >= 32 && !has_padding(p, &job->patches);
     /* Backward, these maps have groups of 64 channels at most, whatever the patches' layout. */
     bool has_short_groups =
         job->patches.channels <= 64 || !has_contiguous_channels(rk_job_levels(job));
@@ -243,7 +242,7 @@ static void plan_light_boxes(plan *p) {
     p->light_samples =
         (is_backward ? 2100 : 1500) / (24 + pieces(rk_min(job->patches.channels, 128), RK_LANES));
     /* Tables whose vectors run along a row take longer to set up, and one tap is less than four. */
-    if (job->patches.channels <= 2 && job->patches.dtype == RK_REAL_DTYPE) {
+    if (job->patches.channels <= 2 && (!is_backward || job->patches.dtype == RK_REAL_DTYPE)) {
         p->light_samples += p->light_samples * 2 / 5;
     } else if (job->rules.nearest && job->patches.channels >= 8) {
         p->light_samples *= 2;
@@ -266,15 +265,48 @@ static void plan_sharing(plan *p) {
     p->taps_in_tile =
         (int)fmin(samples * (p->direct == WINDOWS || rules->nearest ? 1 : 4), INT_MAX);
     bool can_share = p->direct != NO_DIRECT && rules->dims == 2 && p->tiles == 1 &&
-                     job->fill == 0 && job->pass != ROIKIT_TANGENT && 2 * samples <= BATCH &&
+                     job->fill == 0 && job->pass != ROIKIT_TANGENT && 2 * bins <= BATCH &&
+                     samples <= (job->patches.channels <= 2 ? BATCH : BATCH / 2) &&
                      (!p->has_tables || (p->direct == SAMPLE_LISTS && samples <= p->light_samples));
     p->boxes_in_batch = can_share ? rk_clamp(SHARED_TILE_BYTES / (bins * pixel_bytes(p)), 1,
                                              rk_min(BATCH / bins, MOST_BOXES))
                                   : 1;
 }
 
-static void make_plan(const rk_job *job, int threads, plan *p) {
-    p->job = job;
+/* A few channels run faster with the padding that fills their last vector. Whatever it holds stays
+ * in its own lanes, which are cleared afterwards. The smallest jobs have kernels for 1 or 2. */
+static const rk_job *take_padding(const rk_job *job, plan *p) {
+    const int channels = job->patches.channels;
+    const bool is_least =
+        channels <= 2 && (job->rules.reduce != RK_AVG || rk_view_pixels(&job->patches) <= 64);
+    p->padding = 0;
+    if (job->patches.stored_channels == channels ||
+        channels >= (is_worth_streaming(job) ? 16 : 64) || is_least ||
+        job->rules.position_sensitive || job->pass == ROIKIT_BOX_BACKWARD) {
+        return job;
+    }
+    rk_job *padded = &p->padded_job;
+    *padded = *job;
+    rk_view *views[2 * RK_MAX_LEVELS + 2] = {&padded->patches, &padded->indices};
+    int count = 1 + job->has_indices;
+    for (int level = 0; level < job->levels; level++) {
+        views[count] = &padded->maps[level];
+        count += job->reads_maps;
+        views[count] = &padded->map_grads[level];
+        count += job->pass != ROIKIT_FORWARD;
+    }
+    p->padding = whole_vectors(channels) - channels;
+    for (int i = 0; i < count; i++) {
+        p->padding = rk_min(p->padding, views[i]->stored_channels - channels);
+    }
+    for (int i = 0; i < count; i++) {
+        views[i]->channels += p->padding;
+    }
+    return padded;
+}
+
+static void make_plan(const rk_job *given, int threads, plan *p) {
+    const rk_job *job = p->job = take_padding(given, p);
     plan_kernels(p);
     bool dequantizes = job->patches.dtype == RK_REAL_DTYPE;
     p->quant = (quantization){job->zero_point, dequantizes ? (rk_real)job->quant_scale : 1};
@@ -291,7 +323,7 @@ static void make_plan(const rk_job *job, int threads, plan *p) {
                                              has_contiguous_channels(map) && is_plain);
         note_extent(map, p);
     }
-    p->streams = is_worth_streaming(job);
+    p->streams = p->padding == 0 && is_worth_streaming(job);
     bool is_backward = job->pass == ROIKIT_BACKWARD;
     bool has_two_slabs = is_backward && job->reads_maps && !p->maps_in_place;
     int slab_bytes = p->is_narrow ? NARROW_SLAB_BYTES : SLAB_BYTES / (1 + has_two_slabs);

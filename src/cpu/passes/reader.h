@@ -75,6 +75,13 @@ RK_INLINE double reads_per_element(const worker *w, int level) {
     return (coverage(w, level) + taps / 2 / ((double)rk_view_pixels(map) * map->count)) / bins;
 }
 
+/* In place, windows use more of each cache line than samples, and blocks are whole vectors. */
+RK_INLINE double reads_for_a_slab(const plan *p, const rk_view *map) {
+    bool has_vectors =
+        map->block >= RK_LANES && p->bin_sets * p->set_size == 1 && map->dtype == RK_REAL_DTYPE;
+    return has_vectors ? 2 : (p->direct == WINDOWS ? 0.6 : 0.25);
+}
+
 /* Transposing a pixel costs about as much as reading it once in place. */
 RK_INLINE bool is_worth_a_slab(const worker *w, const placed_box *box, const block *bins,
                                const block *reach) {
@@ -104,9 +111,8 @@ static bool move_to_whole_map(worker *w, int level, int image, const channel_gro
     const block whole = block_of_size(map->size);
     /* Boxes that could share a batch are so little work that the choice would cost as much. */
     const bool shares = p->boxes_in_batch > 1;
-    const bool is_covered = shares
-                                ? reads_per_element(w, level) > (p->direct == WINDOWS ? 0.6 : 0.25)
-                                : coverage(w, level) > 2;
+    const bool is_covered =
+        shares ? reads_per_element(w, level) > reads_for_a_slab(p, map) : coverage(w, level) > 2;
     w->served.view = NULL;
     if (p->maps_in_place || (shares && !is_covered && p->taps_in_tile <= 32)) {
         read_in_place(w, level, group);

@@ -26,8 +26,8 @@ typedef struct {
     slice grad;
     int stored, cleared; /* the rows before these */
     int rows_at_once;
-    int long_gap; /* rows without a box that are worth clearing in place */
-    bool pads;    /* it holds the last channel */
+    int long_gap;              /* rows without a box that are worth clearing in place */
+    const channel_group *last; /* the group, if it has the map's last channel; else NULL */
 } rolling_sums;
 
 static rolling_sums start_rolling(const worker *w, slice grad, const channel_group *group,
@@ -46,7 +46,7 @@ static rolling_sums start_rolling(const worker *w, slice grad, const channel_gro
                           band.first,
                           pieces(pixels, row),
                           pieces(256, row),
-                          group->number == p->groups * p->bin_sets - 1};
+                          group->number == p->groups * p->bin_sets - 1 ? group : NULL};
 }
 
 /* Given the first row of the next box. */
@@ -79,8 +79,8 @@ static void store_sums(worker *w, rolling_sums *rolling, const block *rows) {
         transfer(w, STORE, &grad, rows, &at);
         at.data += rolling->sums.bin_step;
     }
-    if (rolling->pads && grad.view->stored_channels > grad.view->channels) {
-        clear_padding(grad.view, grad.image, rows);
+    if (rolling->last != NULL) {
+        clear_padding(p, rolling->last, grad.view, grad.image, rows);
     }
 }
 
@@ -91,8 +91,9 @@ static void store_zeros(const plan *p, const rolling_sums *rolling, const block 
     part.count = part.count / parts * p->set_size;
     part.step = 1;
     for (int i = 0; i < parts; i++, part.first += rolling->grad.step) {
-        part.count +=
-            rolling->pads && i == parts - 1 ? part.view->stored_channels - part.view->channels : 0;
+        part.count += rolling->last != NULL && i == parts - 1
+                          ? part.view->stored_channels - part.view->channels
+                          : 0;
         fill_block(&part, rows, 0, p->streams);
     }
 }

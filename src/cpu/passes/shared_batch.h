@@ -29,11 +29,12 @@ static void start_shared_tiles(const shared_batch *shared, const rk_view *view, 
     slice patch = patch_slice(p, view, 0, shared->task.group);
     bool streams = false;
     tiles->view = view;
-    tiles->is_in_place = can_read_in_place(p, view, false);
+    tiles->is_in_place = can_read_in_place(p, view, view == &p->job->patches && windows_convert(p));
     if (tiles->is_in_place) {
         tiles->at = pixels_in_place(&patch);
         tiles->box_step = (ptrdiff_t)view->image_stride * rk_dtype_size(view->dtype);
-        streams = p->streams && shared->task.sums == NULL && is_aligned(p, view, &tiles->at);
+        streams = p->streams && shared->task.sums == NULL &&
+                  rk_dtype_size(view->dtype) == sizeof(rk_real) && is_aligned(p, view, &tiles->at);
     } else {
         block stack = shared->bins;
         stack.along[RK_Z].end = p->boxes_in_batch;
@@ -82,7 +83,7 @@ RK_INLINE rk_view stacked_view(const rk_view *patches) {
 static void move_shared_tiles(const shared_batch *shared, direction way, const shared_tiles *tiles,
                               rk_span some) {
     worker *w = shared->task.w;
-    bool pads = way == STORE && has_padding_to_clear(tiles->view, shared->task.group);
+    bool pads = way == STORE && has_padding(w->plan, tiles->view);
     if (tiles->is_in_place && !pads) {
         return;
     }
@@ -101,7 +102,7 @@ static void move_shared_tiles(const shared_batch *shared, direction way, const s
             transfer(w, way, &patch, &part, &at);
         }
         if (pads) {
-            clear_padding(&stack, 0, &part);
+            clear_padding(w->plan, shared->task.group, &stack, 0, &part);
         }
     }
 }

@@ -1,0 +1,156 @@
+/* Samples in 2D of very few channels: each lane takes a sample, and gathers its taps. The bits are
+ * the same as with a channel in each lane. */
+#ifndef RK_CPU_KERNELS_SAMPLE_LANES_H
+#define RK_CPU_KERNELS_SAMPLE_LANES_H
+
+#include "cpu/kernels/sample_spread.h"
+
+/* In cycles, roughly. */
+RK_INLINE bool samples_suit_lanes(const channels *from, int count, int samples, int bins) {
+    bool is_real = from->at.dtype == RK_REAL_DTYPE;
+    int by_channels = count == 1 || !is_gathered(from) ? (is_real ? 10 : 16) : 17;
+    return (from->is_in_slab || from->is_compact) && from->offset_step == 0 &&
+           count <= GATHERED_LANES &&
+           count * ((is_real ? 6 : 9) * samples + 3 * bins) < by_channels * samples + 13 * bins;
+}
+
+RK_INLINE vreal gather_elements(roikit_dtype dtype, const char *data, vint bytes,
+                                quantization quant) {
+#if !defined(RK_FLOAT64)
+    if (rk_dtype_size(dtype) == 2) {
+        portable_u16 halves;
+        RK_UNROLL for (int lane = 0; lane < RK_LANES; lane++) {
+            halves[lane] = *(const uint16_t *)(data + bytes[lane]);
+        }
+        return load_vector(dtype, &halves, quant);
+    }
+    if (rk_dtype_size(dtype) == 1) {
+        portable_u8 elements;
+        RK_UNROLL for (int lane = 0; lane < RK_LANES; lane++) {
+            elements[lane] = (uint8_t)data[bytes[lane]];
+        }
+        return load_vector(dtype, &elements, quant);
+    }
+#endif
+    vreal value = vgather((const rk_real *)data, bytes >> __builtin_ctz(sizeof(rk_real)));
+    return load_vector(dtype, &value, quant);
+}
+
+/* One channel of every sample, and under RK_TAP_MAX the tap that has it. */
+typedef struct {
+    rk_real value[BATCH];
+    rk_lane_int tap[BATCH];
+} sample_values;
+
+RK_INLINE void gather_samples_of(int taps, int reduce, roikit_dtype dtype, const char *data,
+                                 quantization quant, const sample_list *restrict list,
+                                 const rk_lane_int *bin_offset, int count,
+                                 sample_values *restrict found) {
+    for (int s = 0; s < count; s += RK_LANES) {
+        const vint is_on_map = (vint)vload(&list->is_on_map[s]);
+        const vint base = (vint)vload(&bin_offset[s]) & is_on_map;
+        vreal value = vsplat(-INFINITY);
+        vreal winner = vsplat(0);
+        RK_UNROLL for (int tap = 0; tap < taps; tap++) {
+            vreal weight = vload(&list->weight[tap][s]);
+            vreal pixel =
+                gather_elements(dtype, data, base + (vint)vload(&list->lane_offset[tap][s]), quant);
+            if (reduce == RK_TAP_MAX) {
+                challenge(true, weight * pixel, vsplat_int(tap), &value, &winner);
+            } else {
+                value = tap == 0 ? weight * pixel : vfma(weight, pixel, value);
+            }
+        }
+        vstore(&found->value[s], masked(is_on_map, value));
+        vstore(&found->tap[s], masked(is_on_map, winner));
+    }
+}
+
+RK_INLINE void gather_samples_as(roikit_dtype dtype, const char *data, quantization quant,
+                                 const sample_list *list, const rk_lane_int *bin_offset, int count,
+                                 sample_values *found) {
+    if (list->reduce == RK_TAP_MAX) {
+        gather_samples_of(4, RK_TAP_MAX, dtype, data, quant, list, bin_offset, count, found);
+    } else if (list->taps == 4) {
+        gather_samples_of(4, RK_AVG, dtype, data, quant, list, bin_offset, count, found);
+    } else {
+        gather_samples_of(1, RK_AVG, dtype, data, quant, list, bin_offset, count, found);
+    }
+}
+
+/* One channel. Gives the sum of the results. */
+RK_INLINE rk_real reduce_values(bool has_one_each, bool is_sum, bool needs_results,
+                                bool needs_winners, const sample_list *list,
+                                const sample_values *found, const bin_list *bins,
+                                ptrdiff_t channel) {
+    const bool has_zero = list->reduce == RK_MAX_AND_ZERO;
+    const rk_real start = is_sum || has_zero ? 0 : -INFINITY;
+    const ptrdiff_t offset = channel * bins->values.channel_step;
+    rk_real total = 0;
+    ptrdiff_t s = 0;
+    for (ptrdiff_t i = 0, count = bins->count; i < count; i++) {
+        const ptrdiff_t first = s;
+        const ptrdiff_t end = has_one_each ? s + 1 : (ptrdiff_t)list->first[i + 1];
+        ptrdiff_t best = -1;
+        rk_real result = start;
+        do {
+            best = found->value[s] > result ? s : best;
+            result = is_sum ? result + found->value[s] : rk_max_real(found->value[s], result);
+        } while (++s < end);
+        total += is_sum ? 0 : result;
+        if (needs_results) {
+            *(rk_real *)(bins->value[i] + offset) = result;
+        }
+        if (needs_winners) {
+            rk_lane_int winner =
+                best < 0 ? NO_WINNER : (rk_lane_int)(best - first) * MOST_TAPS + found->tap[best];
+            memcpy(bins->index[i] + channel * sizeof winner, &winner, sizeof winner);
+        }
+    }
+    return total;
+}
+
+/* Calls an inline function with a truth value as a constant, its first argument. */
+#define RK_FOR_BOOL(value, function, ...)                                                          \
+    ((value) ? function(true, __VA_ARGS__) : function(false, __VA_ARGS__))
+
+/* As reduce_samples or, given winners to find, find_winners. False if a maximum may be wrong. */
+static RK_NOINLINE bool reduce_by_samples(const channels *from, int count, const sample_list *list,
+                                          const bin_list *bins, bool needs_results,
+                                          bool needs_winners) {
+    const int samples = (int)list->first[bins->count];
+    rk_lane_int bin_offset[BATCH_ROOM];
+    /* Bins differ only where boxes share a batch, and mostly not even there. */
+    for (int i = 0, start = 0; i < bins->count; start = (int)list->first[i]) {
+        const ptrdiff_t offset = bins->offset[i];
+        for (i = (from->image_step | from->bin_step) != 0 ? i + 1 : bins->count;
+             i < bins->count && bins->offset[i] == offset;) {
+            i++;
+        }
+        for (int s = start; s < list->first[i]; s += RK_LANES) {
+            vstore(&bin_offset[s], (vreal)vsplat_int((rk_lane_int)offset));
+        }
+    }
+    vstore(&bin_offset[samples], vsplat(0));
+    rk_real total = 0;
+    for (ptrdiff_t c = 0; c < count; c++) {
+        sample_values found;
+        const char *data =
+            from->at.data +
+            (from->offset != NULL ? from->offset[c] : c * rk_dtype_size(from->at.dtype));
+        RK_FOR_DTYPE(from->at.dtype, gather_samples_as, data, from->quant, list, bin_offset,
+                     samples, &found);
+        if (list->reduce == RK_AVG) {
+            RK_FOR_BOOL(samples == bins->count, reduce_values, true, true, false, list, &found,
+                        bins, c);
+        } else if (needs_winners) {
+            total += reduce_values(false, false, needs_results, true, list, &found, bins, c);
+        } else {
+            total += RK_FOR_BOOL(samples == bins->count, reduce_values, false, true, false, list,
+                                 &found, bins, c);
+        }
+    }
+    return total > -INFINITY;
+}
+
+#endif
