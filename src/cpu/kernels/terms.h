@@ -13,8 +13,17 @@ typedef enum { OVERWRITE, STREAM, ACCUMULATE } write_mode;
      : (mode) == STREAM  ? function(STREAM, __VA_ARGS__)                                           \
                          : function(ACCUMULATE, __VA_ARGS__))
 
-/* The channels in a pixel of most slabs: so few that a loop over them would cost as much. */
+/* The channels in a pixel of most slabs. */
 enum { USUAL_GROUP = 32 };
+
+/* Calls an inline function with a pixel's length, its first argument. That is a constant where a
+ * loop over the channels would cost as much as they do. */
+#define RK_FOR_LENGTH(length, function, ...)                                                       \
+    ((length) == USUAL_GROUP ? function(USUAL_GROUP, __VA_ARGS__)                                  \
+     : (length) == 24        ? function(24, __VA_ARGS__)                                           \
+     : (length) == 16        ? function(16, __VA_ARGS__)                                           \
+     : (length) == 8         ? function(8, __VA_ARGS__)                                            \
+                             : function(length, __VA_ARGS__))
 
 /* Up to this many terms stay in registers while a loop walks the channels. */
 enum { FEW_TERMS = 4, MANY_TERMS = 0 };

@@ -83,12 +83,14 @@ static RK_NOINLINE void blend_run(const row_recipe *recipe, const char *from, co
     RK_FOR_DTYPE(recipe->dtype, blend_run_as, recipe, from, rows);
 }
 
-RK_INLINE void blend_column(int few, roikit_dtype dtype, int length, const row_recipe *recipe,
-                            const char *from, terms rows, int i) {
-    int x = recipe->source != NULL ? recipe->source[i] - recipe->first_source : i;
-    sum_terms(few, dtype, OVERWRITE, from + x * recipe->source_step, rows,
-              recipe->slots + (ptrdiff_t)(i & recipe->slot_mask) * recipe->slot_pitch, length,
-              recipe->quant);
+RK_INLINE void blend_rows_in(int length, int few, roikit_dtype dtype, const row_recipe *recipe,
+                             const char *from, terms rows, int first, int end) {
+    for (int i = first; i < end; i++) {
+        int x = recipe->source != NULL ? recipe->source[i] - recipe->first_source : i;
+        sum_terms(few, dtype, OVERWRITE, from + x * recipe->source_step, rows,
+                  recipe->slots + (ptrdiff_t)(i & recipe->slot_mask) * recipe->slot_pitch, length,
+                  recipe->quant);
+    }
 }
 
 RK_INLINE void blend_rows_of(int few, roikit_dtype dtype, const row_recipe *given, const char *from,
@@ -96,14 +98,10 @@ RK_INLINE void blend_rows_of(int few, roikit_dtype dtype, const row_recipe *give
     held_terms held;
     const terms list = hold_terms(few, *rows, &held);
     const row_recipe recipe = *given;
-    if (dtype == RK_REAL_DTYPE && recipe.length == USUAL_GROUP) {
-        for (int i = first; i < end; i++) {
-            blend_column(few, dtype, USUAL_GROUP, &recipe, from, list, i);
-        }
-        return;
-    }
-    for (int i = first; i < end; i++) {
-        blend_column(few, dtype, recipe.length, &recipe, from, list, i);
+    if (dtype == RK_REAL_DTYPE) {
+        RK_FOR_LENGTH(recipe.length, blend_rows_in, few, dtype, &recipe, from, list, first, end);
+    } else {
+        blend_rows_in(recipe.length, few, dtype, &recipe, from, list, first, end);
     }
 }
 
@@ -125,7 +123,7 @@ RK_INLINE void fill_slots(const row_recipe *recipe, const char *from, const term
     }
 }
 
-RK_INLINE void blend_columns_of(int few, write_mode mode, int length, const row_recipe *recipe,
+RK_INLINE void blend_columns_in(int length, int few, write_mode mode, const row_recipe *recipe,
                                 const char *slots, char *to, ptrdiff_t first, ptrdiff_t end) {
     const terms all = {recipe->offset, recipe->weight, 0, 0};
     const int *first_term = recipe->first_term;
@@ -146,14 +144,14 @@ RK_INLINE void blend_columns_of(int few, write_mode mode, int length, const row_
     }
 }
 
+RK_INLINE void blend_columns_of(int few, write_mode mode, const row_recipe *recipe,
+                                const char *slots, char *to, int first, int end) {
+    RK_FOR_LENGTH(recipe->length, blend_columns_in, few, mode, recipe, slots, to, first, end);
+}
+
 RK_INLINE void blend_columns_as(write_mode mode, const row_recipe *recipe, const char *slots,
                                 char *to, int first, int end) {
-    if (recipe->length == USUAL_GROUP) {
-        RK_FOR_FEW(recipe->few, blend_columns_of, mode, USUAL_GROUP, recipe, slots, to, first, end);
-    } else {
-        RK_FOR_FEW(recipe->few, blend_columns_of, mode, recipe->length, recipe, slots, to, first,
-                   end);
-    }
+    RK_FOR_FEW(recipe->few, blend_columns_of, mode, recipe, slots, to, first, end);
 }
 
 static RK_NOINLINE void blend_columns(const row_recipe *recipe, const char *slots, char *to,
