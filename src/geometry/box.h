@@ -64,11 +64,7 @@ RK_INLINE rk_ends rk_ends_of(rk_rules rules, rk_box box, int axis) {
     return ends;
 }
 
-/* The map that a box reads, or RK_NO_LEVEL if its patch is zeros. */
-RK_INLINE int rk_level_of(rk_rules rules, rk_box box, rk_thresholds thresholds, int levels) {
-    if (levels == 1 && !rules.drop_empty) {
-        return 0;
-    }
+RK_INLINE int rk_level_by_area(rk_rules rules, rk_box box, rk_thresholds thresholds, int levels) {
     rk_real area =
         rules.rotated ? box.at[2] * box.at[3] : (box.at[2] - box.at[0]) * (box.at[3] - box.at[1]);
     int level = 0;
@@ -76,6 +72,11 @@ RK_INLINE int rk_level_of(rk_rules rules, rk_box box, rk_thresholds thresholds, 
         level += area >= thresholds.area[i];
     }
     return area < 0 || (area == 0 && rules.drop_empty) || level >= levels ? RK_NO_LEVEL : level;
+}
+
+/* The map that a box reads, or RK_NO_LEVEL if its patch is zeros. */
+RK_INLINE int rk_level_of(rk_rules rules, rk_box box, rk_thresholds thresholds, int levels) {
+    return levels == 1 && !rules.drop_empty ? 0 : rk_level_by_area(rules, box, thresholds, levels);
 }
 
 /* The same, where the caller names the map. */

@@ -132,6 +132,19 @@ RK_INLINE vint select_int(vint mask, vint set, vint clear) {
     return (vint)vselect(mask, (vreal)set, (vreal)clear);
 }
 
+RK_INLINE vreal swap_lanes(vreal value, int distance) {
+    return vpermute((const rk_real *)&value, vlane_numbers() ^ distance);
+}
+
+/* In every lane. */
+RK_INLINE vint least_lane(vint value) {
+    RK_UNROLL for (int distance = RK_LANES / 2; distance > 0; distance /= 2) {
+        vint other = (vint)swap_lanes((vreal)value, distance);
+        value = select_int((vint)(other < value), other, value);
+    }
+    return value;
+}
+
 RK_INLINE vreal masked(vint mask, vreal value) { return (vreal)(mask & (vint)value); }
 
 RK_INLINE int whole_vectors(int count) { return (count + RK_LANES - 1) / RK_LANES * RK_LANES; }

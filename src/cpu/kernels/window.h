@@ -132,10 +132,6 @@ RK_INLINE void reduce_window(chunk part, window_result result, window_walk walk,
     store_window(part, result, result == MEAN ? other : value, other, to, check);
 }
 
-RK_INLINE vreal swap_lanes(vreal value, int distance) {
-    return vpermute((const rk_real *)&value, vlane_numbers() ^ distance);
-}
-
 /* Gives every lane the greatest value, and the least index that has it. */
 RK_INLINE void settle_lanes(bool has_index, vreal *value, vreal *index) {
     vreal most = *value;
@@ -144,10 +140,7 @@ RK_INLINE void settle_lanes(bool has_index, vreal *value, vreal *index) {
     }
     vint has_it = (vint)(*value == most);
     vint first = select_int(has_it, (vint)*index, vsplat_int(INT_MAX));
-    RK_UNROLL for (int distance = RK_LANES / 2; has_index && distance > 0; distance /= 2) {
-        vint other = (vint)swap_lanes((vreal)first, distance);
-        first = select_int((vint)(other < first), other, first);
-    }
+    first = has_index ? least_lane(first) : first;
     /* Zeros of both signs need the careful way, which knows the first. */
     bool is_mixed = vany(has_it & (vint)((vint)*value != (vint)vsplat(most[0])));
     *value = is_mixed ? vsplat(-INFINITY) : most;

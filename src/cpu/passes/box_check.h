@@ -109,13 +109,19 @@ RK_INLINE void find_levels(int form, const rk_job *job, int first_row, box_lanes
         }
         return;
     }
+    if (levels == 1 && !rules.drop_empty) {
+        return;
+    }
     rk_thresholds thresholds;
     for (int i = 0; i < RK_MAX_LEVELS; i++) {
         thresholds.area[i] = (rk_real)job->threshold[i];
     }
-    for (ptrdiff_t i = 0; (levels > 1 || rules.drop_empty) && i < count; i++) {
-        rk_box box = {{boxes->at[0][i], boxes->at[1][i], boxes->at[2][i], boxes->at[3][i]}};
-        boxes->level[i] = rk_level_of(rules, box, thresholds, levels);
+    for (ptrdiff_t first = 0; first < count; first += RK_LANES) {
+        RK_FOR_LANES {
+            ptrdiff_t i = first + lane;
+            rk_box box = {{boxes->at[0][i], boxes->at[1][i], boxes->at[2][i], boxes->at[3][i]}};
+            boxes->level[i] = rk_level_by_area(rules, box, thresholds, levels);
+        }
     }
 }
 

@@ -7,7 +7,7 @@
 
 enum { MOST_BOXES = 64, BOX_ROOM = MOST_BOXES + RK_LANES };
 
-/* Lanes past `count` hold a point on the last level. */
+/* Lanes past `count`, up to a whole vector, hold a point at 0. */
 typedef struct {
     int count;
     rk_real at[RK_MAX_COORDINATES][BOX_ROOM]; /* x first */
@@ -62,14 +62,15 @@ RK_INLINE bool check_lanes(int form, const rk_job *job, box_lanes *boxes) {
     for (ptrdiff_t first = 0; first < count; first += RK_LANES) {
         vint is_sound = vsplat_int(-1);
         for (int axis = 0; axis < rules.dims; axis++) {
-            vstore(&boxes->scale[axis][first], vsplat((rk_real)job->scale[last][axis]));
-            vstore(&boxes->size[axis][first], (vreal)vsplat_int(maps[last].size[axis]));
-            for (ptrdiff_t i = first; last > 0 && i < rk_min((int)first + RK_LANES, count); i++) {
-                ptrdiff_t level =
-                    (ptrdiff_t)(boxes->level[i] == RK_NO_LEVEL ? last : boxes->level[i]);
-                boxes->scale[axis][i] = (rk_real)job->scale[level][axis];
-                boxes->size[axis][i] = maps[level].size[axis];
+            vreal scale = vsplat((rk_real)job->scale[last][axis]);
+            vint size = vsplat_int(maps[last].size[axis]);
+            for (int level = 0; level < last; level++) {
+                const vint is_there = (vint)((vint)vload(&boxes->level[first]) == level);
+                scale = vselect(is_there, vsplat((rk_real)job->scale[level][axis]), scale);
+                size = select_int(is_there, vsplat_int(maps[level].size[axis]), size);
             }
+            vstore(&boxes->scale[axis][first], scale);
+            vstore(&boxes->size[axis][first], (vreal)size);
             rk_lane_int passes[RK_LANES];
             RK_FOR_LANES {
                 ptrdiff_t i = first + lane;

@@ -134,6 +134,9 @@ RK_INLINE void fill_lanes(int grid, const rk_rules *rules, rk_axis axis, rk_span
     int *first = t->first;
     rk_real bin_weight = 1 / (rk_real)grid;
     int count = 0;
+    vint least = vsplat_int(INT_MAX);
+    vint most = vsplat_int(-1);
+    vint longest = {0};
     for (int p = bins.first; p < bins.end; p += RK_LANES) {
         vint sources[2 * SHORT_GRID];
         vreal weights[2 * SHORT_GRID];
@@ -161,23 +164,22 @@ RK_INLINE void fill_lanes(int grid, const rk_rules *rules, rk_axis axis, rk_span
             }
         }
         _Pragma("GCC unroll 4") for (int j = 0; j < 2 * grid; j++) { weights[j] *= bin_weight; }
-        rk_span span = t->sources;
-        int longest = t->longest;
-        for (int lane = 0; lane < rk_min(RK_LANES, bins.end - p); lane++) {
-            int taps = (int)end[lane];
+        const int lanes = rk_min(RK_LANES, bins.end - p);
+        const vint has_taps = (vint)(vlane_numbers() < lanes) & (vint)(end > 0);
+        least = select_int(has_taps & (vint)(sources[0] < least), sources[0], least);
+        most = select_int(has_taps & (vint)(high > most), high, most);
+        longest = select_int(has_taps & (vint)(end > longest), end, longest);
+        for (int lane = 0; lane < lanes; lane++) {
             *first++ = count;
             _Pragma("GCC unroll 4") for (int j = 0; j < 2 * grid; j++) {
                 source[count + j] = (int)sources[j][lane];
                 weight[count + j] = weights[j][lane];
             }
-            span = rk_span_of(rk_min(span.first, taps > 0 ? source[count] : INT_MAX),
-                              rk_max(span.end, (int)high[lane] + 1));
-            longest = rk_max(longest, taps);
-            count += taps;
+            count += (int)end[lane];
         }
-        t->sources = span;
-        t->longest = longest;
     }
+    t->sources = rk_span_of((int)least_lane(least)[0], 1 - (int)least_lane(-most)[0]);
+    t->longest = -(int)least_lane(-longest)[0];
     *first = count;
 }
 
@@ -230,29 +232,36 @@ static void make_unit_table(table *t) {
     t->weight[0] = 1;
 }
 
-static void transpose_table(const table *t, table *transposed) {
-    int results = length_of(t->sources);
-    int *next = transposed->first;
+/* Needs a tap. */
+static void transpose_table(const table *given, table *transposed) {
+    const table t = *given;
+    const int taps = taps_in(&t);
+    const int results = length_of(t.sources);
+    int *restrict next = transposed->first;
+    int *restrict source = transposed->source;
+    rk_real *restrict weight = transposed->weight;
     memset(next, 0, (size_t)(results + 2) * sizeof *next);
-    for (int i = 0; i < taps_in(t); i++) {
-        next[t->source[i] - t->sources.first + 2]++;
+    for (ptrdiff_t i = 0; i < taps; i++) {
+        next[(ptrdiff_t)t.source[i] - t.sources.first + 2]++;
     }
     int longest = 0;
-    for (int i = 2; i < results + 2; i++) {
+    for (int i = 2, total = 0; i < results + 2; i++) {
         longest = rk_max(longest, next[i]);
-        next[i] += next[i - 1];
+        next[i] = total += next[i];
     }
-    rk_span used = {t->results.end, t->results.first};
-    for (int p = t->results.first; p < t->results.end; p++) {
-        const int *first = t->first + (p - t->results.first);
-        for (int i = first[0]; i < first[1]; i++) {
-            int at = next[t->source[i] - t->sources.first + 1]++;
-            transposed->source[at] = p;
-            transposed->weight[at] = t->weight[i];
-            used = rk_span_of(rk_min(used.first, p), p + 1);
+    rk_span used = t.results;
+    while (t.first[used.first - t.results.first + 1] == 0) {
+        used.first++;
+    }
+    used.end = used.first;
+    for (ptrdiff_t i = 0; i < taps; used.end++) {
+        for (const ptrdiff_t end = t.first[used.end - t.results.first + 1]; i < end; i++) {
+            const ptrdiff_t at = next[(ptrdiff_t)t.source[i] - t.sources.first + 1]++;
+            source[at] = used.end;
+            weight[at] = t.weight[i];
         }
     }
-    transposed->results = t->sources;
+    transposed->results = t.sources;
     transposed->sources = used;
     transposed->longest = longest;
 }
