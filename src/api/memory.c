@@ -25,11 +25,14 @@ static bool check_form(const rk_memory *memory, const roikit_tensor *tensor, con
     int64_t elements = 1;
     for (int axis = 0; axis < tensor->ndim; axis++) {
         int64_t size = tensor->shape[axis];
-        if (size < 0 || size > ROIKIT_MAX_COUNT ||
-            __builtin_mul_overflow(elements, size + !size, &elements) || elements > max_elements) {
+        if (size < 0 || size > ROIKIT_MAX_COUNT) {
             return rk_fail(status, ROIKIT_BAD_VALUE,
                            "%s: axis %d has a size of %lld, which is negative or past the limit",
                            name, axis, (long long)size);
+        }
+        if (__builtin_mul_overflow(elements, size + !size, &elements) || elements > max_elements) {
+            return rk_fail(status, ROIKIT_BAD_VALUE, "%s: its number of elements is past the limit",
+                           name);
         }
     }
     return true;

@@ -84,7 +84,7 @@ const rk_variant *rk_choose_variant(const rk_job *job, roikit_status *status) {
         refuse("ROIKIT_ISA", status);
         return NULL;
     }
-    #if defined(RK_WITH_AVX2_FLOAT64)
+#if defined(RK_WITH_AVX2_FLOAT64)
     if (job->is_float64 && isa >= AVX2) {
         return &rk_variant_avx2_float64;
     }

@@ -1,5 +1,5 @@
-/* The CPU passes and kernels as one unit, compiled once for each instruction set and once more for
- * float64. RK_SIMD names the instruction set's header, and RK_VARIANT what is exported. */
+/* The CPU passes and kernels as one unit, compiled for each instruction set and for float64.
+ * RK_SIMD names the instruction set's header, and RK_VARIANT what is exported. */
 #include "cpu/variant.h"
 
 #include "cpu/passes/backward.h"

@@ -8,7 +8,7 @@ typedef struct {
     int count;
     roikit_parallel_for parallel_for;
     void *state;
- bool are_borrowed; /* from the caller */
+    bool are_borrowed; /* from the caller */
 } rk_threads;
 
 typedef struct {

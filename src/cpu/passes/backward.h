@@ -19,6 +19,13 @@ static int64_t region_count(const plan *p, int level) {
     return count;
 }
 
+/* For maps of several regions. How many there are follows from the threads and from the patches'
+ * layout too, and the order of additions must not. */
+RK_INLINE bool sorts_by_indices(const rk_view *map) {
+    int group = rk_min(map->channels, has_contiguous_channels(map) ? MOST_GROUP : 64);
+    return (double)rk_view_pixels(map) * group * sizeof(rk_real) > 4.0 * SLAB_BYTES;
+}
+
 typedef struct {
     box_list *boxes;
     int64_t parts;
@@ -41,13 +48,11 @@ static void find_reaches(worker *w, const void *details, size_t task) {
         }
         const rk_view *map = &job->map_grads[box.level];
         *reach = job->has_indices ? block_of_size(map->size) : reach_of(&job->rules, &box, &bins);
+        const bool is_sorted = !job->has_indices || sorts_by_indices(map);
         /* Reading the indices once more beats reading them for each of many regions. */
-        if (job->has_indices && region_count(p, box.level) > 2) {
+        if (job->has_indices && (is_sorted || region_count(p, box.level) > 2)) {
             reach->along[RK_Y] = indexed_rows(w, row, map);
         }
-        /* How many regions there are may depend on the threads, and the order must not. */
-        bool is_sorted =
-            !job->has_indices || rk_view_pixels(map) > (int64_t)4 * SLAB_BYTES / pixel_bytes(p);
         int start = is_sorted ? reach->along[major_axis(job)].first : 0;
         tasks->boxes->key[row] = (uint64_t)rk_min(start, map->size[major_axis(job)] - 1);
     }

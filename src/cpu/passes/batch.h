@@ -1,5 +1,4 @@
-/* A worker's batch of bins: filling it, and running it through the window or sample-list kernels.
- */
+/* Filling a worker's batch of bins, and running it through the window or sample-list kernels. */
 #ifndef RK_CPU_PASSES_BATCH_H
 #define RK_CPU_PASSES_BATCH_H
 

@@ -85,6 +85,7 @@ static int find_images(const rk_job *job, int first_row, int count, box_lanes *b
     const int images = rk_job_levels(job)->count;
     double indices[BOX_ROOM];
     read_numbers(&job->box_images, first_row, count, indices);
+    memset(boxes->image, 0, (size_t)whole_vectors(count) * sizeof *boxes->image);
     for (int i = 0; i < count; i++) {
         boxes->image[i] = rk_image_of(rules, indices[i], images);
         if (boxes->image[i] < 0) {

@@ -5,7 +5,7 @@
 #include "cpu/passes/boxes.h"
 #include "cpu/passes/lane_geometry.h"
 
-enum { MOST_BOXES = 64, BOX_ROOM = MOST_BOXES + RK_LANES };
+enum { BOX_ROOM = MOST_BOXES + RK_LANES };
 
 /* Lanes past `count`, up to a whole vector, hold a point at 0. */
 typedef struct {

@@ -20,7 +20,6 @@ static void start_tile(worker *w, int64_t number, tile_task *tile) {
     const plan *p = w->plan;
     block bins = nth_tile(p, &tile->group, number);
     tile->number = number;
-
     tile->values = destination_for(
         w, patch_slice(p, &p->job->patches, 0, &tile->group), &bins, w->tile[0],
         p->job->pass == ROIKIT_TANGENT ? BY_TILE : (windows_convert(p) ? CONVERTING : IN_PLACE));
@@ -162,10 +161,12 @@ static void run_forward(const crew *team) {
     }
     forward_tasks tasks = {.items = p->job->patches.count * p->tiles,
                            .groups = p->groups * p->bin_sets};
-    /* Each cut through the boxes makes a second slab load the pixels around it. */
-    tasks.parts =
-        parts_for(team, (tasks.items + 2 * p->boxes_in_batch - 2) / (2 * p->boxes_in_batch - 1),
-                  tasks.groups, p->sweeps ? 8 : (p->maps_in_place ? 16 : 4));
+    /* A part should fill its batches. Each cut through the boxes makes a second slab load the
+     * pixels around it. */
+    int64_t most = p->boxes_in_batch > 1 && tasks.items > 0
+                       ? pieces((int)tasks.items, 2 * p->boxes_in_batch)
+                       : tasks.items;
+    tasks.parts = parts_for(team, most, tasks.groups, p->sweeps ? 8 : (p->maps_in_place ? 16 : 4));
     run_tasks(team, forward_task, &tasks, tasks.parts * tasks.groups);
 }
 

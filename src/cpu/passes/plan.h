@@ -4,7 +4,7 @@
 #define RK_CPU_PASSES_PLAN_H
 
 #include "cpu/kernels/bins.h"
-#include "cpu/kernels/constants.h"
+
 #include "cpu/kernels/store.h"
 
 /* These add up to less than the 4 MB that a thread may have. */
@@ -18,6 +18,7 @@ enum {
     SHARED_TILE_BYTES = 16 << 10, /* of the boxes in one batch */
     /* Streamed elements are first put in their final order, in a staging buffer. */
     STAGING_BYTES = 64 << 10,
+    MOST_BOXES = 64, /* that are read, or share a batch, at once */
     MOST_TILE_SIDE = 256,
     MOST_ROWS = 1024, /* of a window or a tile */
     MOST_NARROW_COLUMNS = 1024,
@@ -69,7 +70,7 @@ typedef struct {
     int window[RK_MAX_LEVELS][RK_AXES];
     int region[RK_MAX_LEVELS][RK_AXES];
     int banks[RK_MAX_LEVELS]; /* how many windows side by side the slab holds */
-    int padding;              /* lanes that the job counts as channels; see take_padding */
+    int padding;              /* lanes that the job counts as channels; see padding.h */
     rk_job padded_job;
 } plan;
 
@@ -139,21 +140,6 @@ RK_INLINE channel_group nth_group(const plan *p, int64_t index) {
 /* What a kernel walks where it touches the caller's memory. */
 RK_INLINE int exact_length(const plan *p, const channel_group *group) {
     return p->is_narrow ? p->pitch : group->count;
-}
-
-RK_INLINE bool has_padding(const plan *p, const rk_view *view) {
-    return view->stored_channels > view->channels - p->padding;
-}
-
-/* Clears the lanes that pad a view's last block: with 0, or with -1 for indices. That is left to
- * the last group, once it has stored its own. */
-RK_INLINE void clear_padding(const plan *p, const channel_group *group, const rk_view *view,
-                             int image, const block *part) {
-    if (has_padding(p, view) && group->first + group->count == p->job->patches.channels) {
-        int first = view->channels - p->padding;
-        slice padding = {view, image, first, 1, view->stored_channels - first, {0, 0}};
-        fill_block(&padding, part, view->dtype == ROIKIT_INT32 ? -1 : 0, false);
-    }
 }
 
 RK_INLINE block nth_tile(const plan *p, const channel_group *group, int64_t index) {

@@ -3,7 +3,7 @@
 #ifndef RK_CPU_PASSES_PLANNER_H
 #define RK_CPU_PASSES_PLANNER_H
 
-#include "cpu/passes/box_lanes.h"
+#include "cpu/passes/padding.h"
 
 /* Whether each row is one run of elements, `pitch` to a pixel. */
 static bool has_pitch(const rk_view *view, int pitch) {
@@ -209,9 +209,8 @@ static void plan_notes(plan *p) {
     p->note_bytes = p->keeps_notes || p->sweeps ? NOTE_BYTES : 0;
 }
 
-/* Maps that stay in L2 need no order, but that a slab or a shared batch has to keep to one. Nor do
- * a few small samples, which cost less than sorting. Backward, the order is that of the additions.
- */
+/* Positions matter unless the maps stay in L2, or the boxes are less work than sorting them. A
+ * slab, and a shared batch, keep to one map. Backward, this is the order of the additions. */
 static void plan_order(plan *p) {
     const rk_job *job = p->job;
     const rk_view *map = rk_job_levels(job);
@@ -273,40 +272,9 @@ static void plan_sharing(plan *p) {
                                   : 1;
 }
 
-/* A few channels run faster with the padding that fills their last vector. Whatever it holds stays
- * in its own lanes, which are cleared afterwards. The smallest jobs have kernels for 1 or 2. */
-static const rk_job *take_padding(const rk_job *job, plan *p) {
-    const int channels = job->patches.channels;
-    const bool is_least =
-        channels <= 2 && (job->rules.reduce != RK_AVG || rk_view_pixels(&job->patches) <= 64);
-    p->padding = 0;
-    if (job->patches.stored_channels == channels ||
-        channels >= (is_worth_streaming(job) ? 16 : 64) || is_least ||
-        job->rules.position_sensitive || job->pass == ROIKIT_BOX_BACKWARD) {
-        return job;
-    }
-    rk_job *padded = &p->padded_job;
-    *padded = *job;
-    rk_view *views[2 * RK_MAX_LEVELS + 2] = {&padded->patches, &padded->indices};
-    int count = 1 + job->has_indices;
-    for (int level = 0; level < job->levels; level++) {
-        views[count] = &padded->maps[level];
-        count += job->reads_maps;
-        views[count] = &padded->map_grads[level];
-        count += job->pass != ROIKIT_FORWARD;
-    }
-    p->padding = whole_vectors(channels) - channels;
-    for (int i = 0; i < count; i++) {
-        p->padding = rk_min(p->padding, views[i]->stored_channels - channels);
-    }
-    for (int i = 0; i < count; i++) {
-        views[i]->channels += p->padding;
-    }
-    return padded;
-}
-
 static void make_plan(const rk_job *given, int threads, plan *p) {
-    const rk_job *job = p->job = take_padding(given, p);
+    const bool is_large = is_worth_streaming(given);
+    const rk_job *job = p->job = take_padding(given, is_large, p);
     plan_kernels(p);
     bool dequantizes = job->patches.dtype == RK_REAL_DTYPE;
     p->quant = (quantization){job->zero_point, dequantizes ? (rk_real)job->quant_scale : 1};
@@ -323,7 +291,7 @@ static void make_plan(const rk_job *given, int threads, plan *p) {
                                              has_contiguous_channels(map) && is_plain);
         note_extent(map, p);
     }
-    p->streams = p->padding == 0 && is_worth_streaming(job);
+    p->streams = is_large && p->padding == 0;
     bool is_backward = job->pass == ROIKIT_BACKWARD;
     bool has_two_slabs = is_backward && job->reads_maps && !p->maps_in_place;
     int slab_bytes = p->is_narrow ? NARROW_SLAB_BYTES : SLAB_BYTES / (1 + has_two_slabs);

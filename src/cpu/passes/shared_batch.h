@@ -10,8 +10,8 @@ typedef struct {
     bool is_in_place;
     pixels at;
     bin_format format;
-    char
-        *first[BATCH / 2 + RK_LANES]; /* the bins of row 0, or of the batch's first box, and room */
+    /* The bins of row 0, or of the batch's first box, and a vector's room. */
+    char *first[BATCH / 2 + RK_LANES];
     ptrdiff_t box_step;
 } shared_tiles;
 
@@ -152,8 +152,8 @@ RK_INLINE rk_span fill_batch(worker *w, int first) {
     return rk_span_of(first, end);
 }
 
-/* Runs one batch, from that of the placed boxes, and gives how many it took: none if the first has
- * to go by itself. */
+/* Runs one batch of the placed boxes from `first` on, and gives how many it took: none if that box
+ * has to go by itself. */
 static RK_NOINLINE int run_shared_batch(shared_batch *shared, int first) {
     worker *w = shared->task.w;
     const rk_job *job = w->plan->job;

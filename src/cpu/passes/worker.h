@@ -4,6 +4,7 @@
 
 #include "cpu/kernels/slopes.h"
 #include "cpu/kernels/weighted_sum.h"
+#include "cpu/passes/padding.h"
 #include "cpu/passes/shared_listing.h"
 #include "cpu/passes/tables.h"
 

@@ -72,6 +72,10 @@ def test_a_patch_does_not_depend_on_the_other_boxes(problem, layout):
     np.testing.assert_array_equal(alone.forward(cpu, layout), call.forward(cpu, layout)[:2])
 
 
+def channels_last(array):
+    return np.moveaxis(np.moveaxis(array, 1, -1).copy(), -1, 1)
+
+
 @pytest.mark.parametrize("bins", [1, 3, 7])
 @pytest.mark.parametrize("channels", [2, 3, 19, 200])
 @pytest.mark.parametrize("mode", ["avg", "max"])
@@ -80,9 +84,6 @@ def test_the_layout_of_the_gradient_changes_no_bit(mode, channels, bins):
     call = Problem(FAMILIES[0], Scene("", (60, 90), (bins, bins), channels, count=60)).call()
     (features,) = call.maps
     grad = np.random.default_rng(0).standard_normal(call.output_shape, np.float32)
-
-    def channels_last(array):
-        return np.moveaxis(np.moveaxis(array, 1, -1).copy(), -1, 1)
 
     for maps in (features, channels_last(features)):
         keywords = {"mode": mode} | ({"input": maps} if mode == "max" else {})
@@ -93,6 +94,23 @@ def test_the_layout_of_the_gradient_changes_no_bit(mode, channels, bins):
             for one in (grad, channels_last(grad))
         )
         np.testing.assert_array_equal(plain, moved)
+
+
+def test_the_layout_of_a_pooled_gradient_changes_no_bit():
+    """On a map this large, the boxes are sorted by their indices."""
+    rng = np.random.default_rng(0)
+    features = channels_last(rng.standard_normal((1, 256, 110, 110), np.float32))
+    corners = rng.uniform(30, 40, (60, 2))
+    boxes = np.column_stack([np.zeros(60), corners, corners + 20])
+    _, indices = roikit.roi_pool(features, boxes, 3, return_indices=True)
+    grad = rng.standard_normal(indices.shape, np.float32)
+    plain, moved = (
+        roikit.roi_pool_backward(
+            one, boxes, features.shape, indices=indices, out=np.empty_like(features)
+        )
+        for one in (grad, channels_last(grad))
+    )
+    np.testing.assert_array_equal(plain, moved)
 
 
 def fill_scratch(backend, value):
