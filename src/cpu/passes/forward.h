@@ -163,9 +163,8 @@ static void run_forward(const crew *team) {
                            .groups = p->groups * p->bin_sets};
     /* A part should fill its batches. Each cut through the boxes makes a second slab load the
      * pixels around it. */
-    int64_t most = p->boxes_in_batch > 1 && tasks.items > 0
-                       ? pieces((int)tasks.items, 2 * p->boxes_in_batch)
-                       : tasks.items;
+    int64_t most =
+        p->boxes_in_batch > 1 ? pieces((int)tasks.items, 2 * p->boxes_in_batch) : tasks.items;
     tasks.parts = parts_for(team, most, tasks.groups, p->sweeps ? 8 : (p->maps_in_place ? 16 : 4));
     run_tasks(team, forward_task, &tasks, tasks.parts * tasks.groups);
 }

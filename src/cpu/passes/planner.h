@@ -263,8 +263,9 @@ static void plan_sharing(plan *p) {
     }
     p->taps_in_tile =
         (int)fmin(samples * (p->direct == WINDOWS || rules->nearest ? 1 : 4), INT_MAX);
-    bool can_share = p->direct != NO_DIRECT && rules->dims == 2 && p->tiles == 1 &&
-                     job->fill == 0 && job->pass != ROIKIT_TANGENT && 2 * bins <= BATCH &&
+    bool can_share = p->direct != NO_DIRECT && job->patches.count > 0 && rules->dims == 2 &&
+                     p->tiles == 1 && job->fill == 0 && job->pass != ROIKIT_TANGENT &&
+                     2 * bins <= BATCH &&
                      samples <= (job->patches.channels <= 2 ? BATCH : BATCH / 2) &&
                      (!p->has_tables || (p->direct == SAMPLE_LISTS && samples <= p->light_samples));
     p->boxes_in_batch = can_share ? rk_clamp(SHARED_TILE_BYTES / (bins * pixel_bytes(p)), 1,
