@@ -398,7 +398,10 @@ static void no_boxes_give_zero_gradients(void) {
     for (int number = 0; number < PAIRINGS; number++) {
         problem problem = pairing(number);
         problem.boxes = 0;
-        result found = solve(&problem);
+        call *empty = call_create(&problem);
+        empty->patches.data = empty->indices.data = empty->boxes.data = NULL;
+        result found = call_solve(empty, one_thread());
+        call_destroy(empty);
         CHECK((found.count > 0) == (problem.pass == ROIKIT_BACKWARD));
         for (size_t i = 0; i < found.count; i++) {
             CHECK(found.values[i] == 0);

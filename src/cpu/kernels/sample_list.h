@@ -125,10 +125,9 @@ RK_INLINE void add_wide_sample(int reduce, bool streams, bin_channels from, cons
     }
 }
 
-/* Gives the number of channels that it has done. `start` is a pixel of starting values. */
-RK_INLINE int reduce_wide_bin(int reduce, bin_channels from, const sample_list *list,
-                              rk_span samples, const rk_real *start, const bin_format *to,
-                              char *bin, vreal *check) {
+RK_INLINE int reduce_wide_bin_by(int reduce, bin_channels from, const sample_list *list,
+                                 rk_span samples, const rk_real *start, const bin_format *to,
+                                 char *bin, vreal *check) {
     vreal result[MOST_GROUP / RK_LANES];
     const rk_real *so_far = start;
     from.done = from.count / RK_LANES * RK_LANES;
@@ -145,6 +144,32 @@ RK_INLINE int reduce_wide_bin(int reduce, bin_channels from, const sample_list *
         add_wide_sample(reduce, false, from, list, s, so_far, (rk_real *)bin, check);
     }
     return from.done;
+}
+
+RK_INLINE int reduce_wide_bin_as(roikit_dtype dtype, bin_channels from, const sample_list *list,
+                                 rk_span samples, const rk_real *start, const bin_format *to,
+                                 char *bin, vreal *check) {
+    from.dtype = dtype;
+    if (list->reduce == RK_AVG) {
+        return reduce_wide_bin_by(RK_AVG, from, list, samples, start, to, bin, check);
+    }
+    return list->reduce == RK_TAP_MAX
+               ? reduce_wide_bin_by(RK_TAP_MAX, from, list, samples, start, to, bin, check)
+               : reduce_wide_bin_by(RK_MAX, from, list, samples, start, to, bin, check);
+}
+
+/* Gives the number of channels that it has done. `start` is a pixel of starting values. A function
+ * of its own, so that it has all the registers. */
+static RK_NOINLINE int reduce_wide_bin(const bin_channels *from, const sample_list *list,
+                                       const bin_list *bins, ptrdiff_t i, const rk_real *start,
+                                       vreal *check) {
+    bin_channels own = *from;
+    vreal sum = *check;
+    own.data += bins->offset[i];
+    int done = RK_FOR_DTYPE(own.dtype, reduce_wide_bin_as, own, list, samples_of(list, i), start,
+                            &bins->values, bins->value[i], &sum);
+    *check = sum;
+    return done;
 }
 
 RK_INLINE bool reduce_bins(int taps, int reduce, int widest, roikit_dtype dtype,
@@ -164,10 +189,10 @@ RK_INLINE bool reduce_bins(int taps, int reduce, int widest, roikit_dtype dtype,
          i < count; i += at_once) {
         bin_channels own = channels_of_bins(dtype, &from, bins, i);
         if (is_wide) {
-            bin_channels whole = own;
-            whole.data += bins->offset[i];
-            own.done = reduce_wide_bin(reduce, whole, list, samples_of(list, i), (rk_real *)starts,
-                                       &to, bins->value[i], &check);
+            const bin_channels whole = own;
+            vreal sum = check;
+            own.done = reduce_wide_bin(&whole, list, bins, i, (rk_real *)starts, &sum);
+            check = sum;
             for (int c = 0; c < own.done; c += 4 * RK_LANES) {
                 step_background(next);
             }

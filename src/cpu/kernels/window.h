@@ -209,6 +209,13 @@ RK_INLINE bool reduce_windows_by(window_result result, int widest, roikit_dtype 
     vreal check = vsplat(0);
     for (int i = some.first, at_once = bins_at_once(&from, bins); i < some.end; i += at_once) {
         const bin_channels own = channels_of_bins(dtype, &from, bins, i);
+        if (widest == 8 && at_once == 1) { /* the widest pixels would start a loop for each chunk */
+            const window_walk walk = walk_of(&from.at, windows, bins, i);
+            const window_results to = {bins->values, bins->indices, bins->value[i], NULL};
+            RK_FOR_CHUNKS(widest, own, reduce_window, result, walk, &to, &check);
+            step_background(next);
+            continue;
+        }
         RK_FOR_CHUNKS(widest, own, reduce_windows_in, result, has_planes, &from.at, windows, bins,
                       rk_span_of(i, rk_min(i + at_once, some.end)), &check, next);
     }
@@ -224,7 +231,7 @@ RK_INLINE bool reduce_windows_as(roikit_dtype dtype, window_result result, const
     if (is_gathered(from) || (from->offset != NULL && from->count == 1)) {
         return reduce_windows_by(result, GATHERING, dtype, from, windows, bins, some, next);
     }
-    if (result == QUICK_MAX && dtype == RK_REAL_DTYPE && from->offset == NULL &&
+    if (result == QUICK_MAX && rk_dtype_size(dtype) > 1 && from->offset == NULL &&
         from->count % (8 * RK_LANES) < 2 * RK_LANES && from->count >= 8 * RK_LANES) {
         return reduce_windows_by(result, 8, dtype, from, windows, bins, some, next);
     }

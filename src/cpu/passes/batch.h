@@ -172,9 +172,12 @@ static void run_windows(const batch_task *task) {
     }
 }
 
-/* The kernels take a step for each chunk of each bin, or for each bin when they spread. */
+/* The kernels take a step for each chunk of each bin. Spreading, or on windows in place, it is for
+ * each bin. */
 RK_INLINE void pace_by_bins(const batch_task *task, int bins) {
-    int chunk_channels = (task->w->plan->direct == WINDOWS ? 8 : 4) * RK_LANES;
+    const plan *p = task->w->plan;
+    int chunk_channels =
+        p->direct == WINDOWS ? (p->maps_in_place ? MOST_GROUP : 8 * RK_LANES) : 4 * RK_LANES;
     set_pace(&task->w->next,
              task->sums != NULL ? bins : bins * pieces(task->group->count, chunk_channels));
 }
