@@ -27,6 +27,54 @@ typedef struct {
 
 typedef ptrdiff_t voffset __attribute__((vector_size(RK_LANES * sizeof(ptrdiff_t))));
 
+/* Where the bins read their pixels. */
+typedef struct {
+    pixels at;
+    bool is_in_slab;
+    bool is_compact; /* in place, and every element is within 2 GB of any other */
+    quantization quant;
+    int count;
+    const ptrdiff_t *offset; /* of each channel, in bytes; NULL if they are contiguous */
+    int run;                 /* so many at a time are contiguous: a power of 2, up to RK_LANES */
+    /* Position-sensitive: what each bin of a set adds to the pixels' address, and to `offset`. */
+    ptrdiff_t bin_step, offset_step;
+    ptrdiff_t image_step; /* 0 in a slab, which holds one image */
+} channels;
+
+/* Of RK_LANES bins from the i-th, whose windows start so many columns and rows into the pixels. */
+RK_INLINE void locate_bins_at(const channels *from, bin_list *bins, int i, vint columns,
+                              vint rows) {
+    const vint is_bin = (vint)(vlane_numbers() < bins->count - i);
+    const vint steps[4] = {(vint)vload(&bins->image[i]) & is_bin,
+                           (vint)vload(&bins->in_set[i]) & is_bin, columns, rows};
+    const ptrdiff_t bytes[4] = {from->image_step, from->bin_step, from->at.stride[RK_X],
+                                from->at.stride[RK_Y]};
+    voffset offsets = {0};
+    if (from->is_in_slab || from->is_compact) {
+        vint near = {0};
+        RK_UNROLL for (int j = 0; j < 4; j++) { near += steps[j] * (rk_lane_int)bytes[j]; }
+        offsets = __builtin_convertvector(near, voffset);
+    } else {
+        for (int j = 0; j < 4; j++) {
+            offsets += __builtin_convertvector(steps[j], voffset) * bytes[j];
+        }
+    }
+    memcpy(&bins->offset[i], &offsets, sizeof offsets);
+}
+
+/* Samples have offsets of their own. */
+RK_INLINE void locate_bins(const channels *given, bin_list *bins) {
+    const channels from = *given;
+    const bool differ = (from.image_step | from.bin_step) != 0;
+    for (int i = 0, count = bins->count; i < count; i += RK_LANES) {
+        if (differ) {
+            locate_bins_at(&from, bins, i, (vint){0}, (vint){0});
+        } else {
+            memset(&bins->offset[i], 0, sizeof(voffset));
+        }
+    }
+}
+
 RK_INLINE rk_real real_at(const char *bin, bin_format format, int channel) {
     return *(const rk_real *)(bin + channel * format.channel_step);
 }

@@ -5,19 +5,7 @@
 
 #include "cpu/kernels/background.h"
 #include "cpu/kernels/bins.h"
-
-typedef struct {
-    pixels at;
-    bool is_in_slab;
-    bool is_compact; /* in place, and every element is within 2 GB of any other */
-    quantization quant;
-    int count;
-    const ptrdiff_t *offset; /* of each channel, in bytes; NULL if they are contiguous */
-    int run;                 /* so many at a time are contiguous: a power of 2, up to RK_LANES */
-    /* Position-sensitive: what each bin of a set adds to the pixels' address, and to `offset`. */
-    ptrdiff_t bin_step, offset_step;
-    ptrdiff_t image_step; /* 0 in a slab, which holds one image */
-} channels;
+#include "cpu/kernels/maxima.h"
 
 enum { GATHERED_LANES = RK_LANES < 4 ? RK_LANES : 4 };
 
@@ -50,40 +38,6 @@ RK_INLINE bool is_gathered(const channels *from) {
 /* So few that a channel at a time is the fastest. */
 RK_INLINE bool is_single(roikit_dtype dtype, const channels *from) {
     return dtype == RK_REAL_DTYPE && from->count <= 1 + (from->offset != NULL);
-}
-
-/* Of RK_LANES bins from the i-th, whose windows start so many columns and rows into the pixels. */
-RK_INLINE void locate_bins_at(const channels *from, bin_list *bins, int i, vint columns,
-                              vint rows) {
-    const vint is_bin = (vint)(vlane_numbers() < bins->count - i);
-    const vint steps[4] = {(vint)vload(&bins->image[i]) & is_bin,
-                           (vint)vload(&bins->in_set[i]) & is_bin, columns, rows};
-    const ptrdiff_t bytes[4] = {from->image_step, from->bin_step, from->at.stride[RK_X],
-                                from->at.stride[RK_Y]};
-    voffset offsets = {0};
-    if (from->is_in_slab || from->is_compact) {
-        vint near = {0};
-        RK_UNROLL for (int j = 0; j < 4; j++) { near += steps[j] * (rk_lane_int)bytes[j]; }
-        offsets = __builtin_convertvector(near, voffset);
-    } else {
-        for (int j = 0; j < 4; j++) {
-            offsets += __builtin_convertvector(steps[j], voffset) * bytes[j];
-        }
-    }
-    memcpy(&bins->offset[i], &offsets, sizeof offsets);
-}
-
-/* Samples have offsets of their own. */
-RK_INLINE void locate_bins(const channels *given, bin_list *bins) {
-    const channels from = *given;
-    const bool differ = (from.image_step | from.bin_step) != 0;
-    for (int i = 0, count = bins->count; i < count; i += RK_LANES) {
-        if (differ) {
-            locate_bins_at(&from, bins, i, (vint){0}, (vint){0});
-        } else {
-            memset(&bins->offset[i], 0, sizeof(voffset));
-        }
-    }
 }
 
 /* A chunk goes through all the bins, unless they are better done one by one: memory takes wide
@@ -149,7 +103,7 @@ RK_INLINE chunk gathered_chunk(bin_channels from, int first) {
 
 enum { GATHERING = 0, SINGLY = -1 };
 
-/* Calls an inline function with each chunk of a bin's channels, its first argument. Chunks have
+/* Calls an inline function with each chunk of some bins' channels, its first argument. Chunks have
  * `widest` vectors where they can, unless that is one of the two ways above. */
 #define RK_FOR_CHUNKS(widest, from, function, ...)                                                 \
     do {                                                                                           \
@@ -235,27 +189,5 @@ RK_INLINE void store_chunk(chunk part, const vreal *value, const bin_format *to,
         }
     }
 }
-
-/* The lanes in which `value` replaces `best`: it is greater, or the first that is not NaN. */
-RK_INLINE vint beats(vreal value, vreal best) {
-    return ~(vint)(value <= best) & (vint)(value == value); // NOLINT(misc-redundant-expression)
-}
-
-/* Carries on a maximum, and the number of the first value that has it. */
-RK_INLINE void challenge(bool is_quick, vreal value, vint number, vreal *best, vreal *winner) {
-    vint wins = is_quick ? (vint)(value > *best) : beats(value, *best);
-    *best = is_quick ? vmax(value, *best) : vselect(wins, value, *best);
-    *winner = vselect(wins, (vreal)number, *winner);
-}
-
-/* The quick way to a maximum starts from -infinity, and is right unless some lane ends there too.
- * That leaves its mark on the sum of all results. */
-RK_INLINE void add_to_check(int vectors, const vreal *value, vreal *check) {
-    vreal sum[2] = {value[0], value[vectors > 1]};
-    RK_UNROLL for (int v = 2; v < vectors; v++) { sum[v % 2] += value[v]; }
-    *check += vectors > 1 ? sum[0] + sum[1] : sum[0];
-}
-
-RK_INLINE bool passes_check(vreal check) { return !vany(~(vint)(check > -INFINITY)); }
 
 #endif

@@ -110,6 +110,22 @@ RK_INLINE rk_real reduce_values(bool has_one_each, bool is_sum, bool needs_resul
     return total;
 }
 
+/* Gives each sample its bin's offset, and 0 to a vector past the last. */
+RK_INLINE void spread_bin_offsets(const channels *from, const sample_list *list,
+                                  const bin_list *bins, rk_lane_int *offsets) {
+    const bool can_differ = (from->image_step | from->bin_step) != 0;
+    for (int first = 0, end = 0; first < bins->count; first = end) {
+        end = can_differ ? first + 1 : bins->count;
+        while (end < bins->count && bins->offset[end] == bins->offset[first]) {
+            end++;
+        }
+        for (rk_lane_int s = list->first[first]; s < list->first[end]; s += RK_LANES) {
+            vstore(&offsets[s], (vreal)vsplat_int((rk_lane_int)bins->offset[first]));
+        }
+    }
+    vstore(&offsets[list->first[bins->count]], vsplat(0));
+}
+
 /* Calls an inline function with a truth value as a constant, its first argument. */
 #define RK_FOR_BOOL(value, function, ...)                                                          \
     ((value) ? function(true, __VA_ARGS__) : function(false, __VA_ARGS__))
@@ -120,18 +136,7 @@ static RK_NOINLINE bool reduce_by_samples(const channels *from, int count, const
                                           bool needs_winners) {
     const int samples = (int)list->first[bins->count];
     rk_lane_int bin_offset[BATCH_ROOM];
-    /* Bins differ only where boxes share a batch, and mostly not even there. */
-    for (int i = 0, start = 0; i < bins->count; start = (int)list->first[i]) {
-        const ptrdiff_t offset = bins->offset[i];
-        for (i = (from->image_step | from->bin_step) != 0 ? i + 1 : bins->count;
-             i < bins->count && bins->offset[i] == offset;) {
-            i++;
-        }
-        for (int s = start; s < list->first[i]; s += RK_LANES) {
-            vstore(&bin_offset[s], (vreal)vsplat_int((rk_lane_int)offset));
-        }
-    }
-    vstore(&bin_offset[samples], vsplat(0));
+    spread_bin_offsets(from, list, bins, bin_offset);
     rk_real total = 0;
     for (ptrdiff_t c = 0; c < count; c++) {
         sample_values found;

@@ -65,9 +65,9 @@ RK_INLINE void read_numbers_as(roikit_dtype dtype, rk_list list, int first_row, 
     }
 }
 
-/* Some rows of a list of one column, and zeros up to a whole vector. */
+/* Some rows of a list of one column; zeros if it is absent. */
 static void read_numbers(const rk_list *list, int first_row, int count, double *numbers) {
-    RK_FOR_LANES { numbers[count / RK_LANES * RK_LANES + lane] = 0; }
+
     if (list->columns == 0) {
         memset(numbers, 0, (size_t)count * sizeof *numbers);
     } else if (list->dtype == ROIKIT_FLOAT32) {
@@ -83,7 +83,7 @@ static void read_numbers(const rk_list *list, int first_row, int count, double *
 static int find_images(const rk_job *job, int first_row, int count, box_lanes *boxes) {
     const rk_rules rules = {.ends_at_minus_one = job->rules.ends_at_minus_one};
     const int images = rk_job_levels(job)->count;
-    double indices[BOX_ROOM];
+    double indices[MOST_BOXES];
     read_numbers(&job->box_images, first_row, count, indices);
     memset(boxes->image, 0, (size_t)whole_vectors(count) * sizeof *boxes->image);
     for (int i = 0; i < count; i++) {
@@ -103,7 +103,7 @@ RK_INLINE void find_levels(int form, const rk_job *job, int first_row, box_lanes
         vstore(&boxes->level[i], vsplat(0));
     }
     if (job->has_box_levels) {
-        double named[BOX_ROOM];
+        double named[MOST_BOXES];
         read_numbers(&job->box_levels, first_row, count, named);
         for (int i = 0; i < count; i++) {
             boxes->level[i] = rk_level_named(named[i], levels);
