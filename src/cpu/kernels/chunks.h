@@ -7,7 +7,7 @@
 #include "cpu/kernels/bins.h"
 #include "cpu/kernels/maxima.h"
 
-enum { GATHERED_LANES = RK_LANES < 4 ? RK_LANES : 4 };
+enum { GATHERED_LANES = RK_LANES == 2 ? 2 : 4 };
 
 /* Whole vectors, or a part of one, or a few channels that lie apart. A kernel gets all but `first`,
  * `lanes` and the addresses as constants. */

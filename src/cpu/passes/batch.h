@@ -82,7 +82,7 @@ static void read_tangent(const batch_task *task) {
     for (int i = 0; i < w->bins->count; i++) {
         for (int c = 0; c < tangent.count; c++) {
             rk_lane_int winner = winner_at(w->bins->index[i], c);
-            ptrdiff_t s = (ptrdiff_t)(list->first[i] + winner / MOST_TAPS);
+            ptrdiff_t s = (ptrdiff_t)list->first[i] + (ptrdiff_t)(winner / MOST_TAPS);
             if (winner < 0 || !list->is_on_map[s]) {
                 continue;
             }

@@ -146,8 +146,8 @@ RK_INLINE bool read_boxes_as(int form, const rk_job *job, box_list *list, roikit
         box_lanes boxes;
         int rows[MOST_BOXES];
         const int listed = find_images(job, first, boxes_from(first, end), &boxes);
-        for (int i = 0; i < listed; i += RK_LANES) {
-            RK_FOR_LANES { rows[i + lane] = (int)((unsigned)first + (unsigned)(i + lane)); }
+        for (int i = 0; i < MOST_BOXES; i++) {
+            rows[i] = (int)((unsigned)first + (unsigned)i);
         }
         read_coordinates(form, job, rows, listed, &boxes);
         find_levels(form, job, first, &boxes);

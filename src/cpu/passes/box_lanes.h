@@ -36,8 +36,9 @@ RK_INLINE void read_coordinates(int form, const rk_job *job, const int *rows, in
     RK_UNROLL for (int j = 0; j < columns; j++) {
         vstore(&boxes->at[j][count / RK_LANES * RK_LANES], vsplat(0));
     }
-    if (job->boxes.dtype ==
-        ROIKIT_FLOAT32) { // NOLINT(bugprone-branch-clone): the type is then known
+    /* The first loop has the usual type as a constant. */
+    // NOLINTNEXTLINE(bugprone-branch-clone)
+    if (job->boxes.dtype == ROIKIT_FLOAT32) {
         copy_coordinates(form, columns, job, rows, count, boxes);
     } else {
         copy_coordinates(form, columns, job, rows, count, boxes);
