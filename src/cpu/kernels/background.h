@@ -29,8 +29,6 @@ typedef struct {
     errand errands[2];
 } background;
 
-RK_INLINE int bytes_to_line(const char *at) { return (int)(-(uintptr_t)at % CACHE_LINE); }
-
 /* Streaming pays only in whole lines. A piece's ends take plain stores, long after a prefetch. */
 static RK_NOINLINE void start_piece(errand *now) {
     const int bytes = now->range.bytes;

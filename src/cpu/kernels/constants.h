@@ -6,7 +6,7 @@
 #include "cpu/kernels/pixels.h"
 
 static RK_NOINLINE void fill_long_run(char *to, int byte, size_t bytes, bool streams) {
-    size_t head = streams ? -(uintptr_t)to % CACHE_LINE : bytes;
+    size_t head = streams ? (size_t)bytes_to_line(to) : bytes;
     size_t tail = (bytes - head) % CACHE_LINE;
     memset(to, byte, head);
     for (size_t i = head; i < bytes - tail; i += RK_VECTOR_BYTES) {

@@ -8,6 +8,8 @@
 
 enum { CACHE_LINE = 64 };
 
+RK_INLINE int bytes_to_line(const char *at) { return (int)(-(uintptr_t)at % CACHE_LINE); }
+
 /* The most channels that a kernel takes at once. Hardware prefetches whole pixels best. */
 enum { MOST_GROUP = 4096 / sizeof(rk_real) };
 
@@ -53,6 +55,11 @@ RK_INLINE block block_overlap(const block *a, const block *b) {
     return (block){{rk_overlap(a->along[RK_X], b->along[RK_X]),
                     rk_overlap(a->along[RK_Y], b->along[RK_Y]),
                     rk_overlap(a->along[RK_Z], b->along[RK_Z])}};
+}
+
+RK_INLINE bool blocks_meet(const block *a, const block *b) {
+    const block shared = block_overlap(a, b);
+    return !block_is_empty(&shared);
 }
 
 /* Counted from the start of `whole`. */

@@ -88,8 +88,7 @@ static int first_box_past(const rk_job *job, const box_list *list, uint64_t map_
 static int next_box_over(const rk_job *job, const box_list *list, const block *region,
                          uint64_t end_key, int start) {
     for (int i = start; i < job->patches.count && list->key[list->order[i]] < end_key; i++) {
-        block shared = block_overlap(&list->reach[list->order[i]].pixels, region);
-        if (!block_is_empty(&shared)) {
+        if (blocks_meet(&list->reach[list->order[i]].pixels, region)) {
             return i;
         }
     }

@@ -215,8 +215,7 @@ static block reach_of(const rk_rules *rules, const placed_box *box, const block 
 RK_INLINE bool reaches(const rk_rules *rules, const placed_box *box, const block *bins,
                        const block *pixels) {
     const block reach = reach_of(rules, box, bins);
-    const block shared = block_overlap(&reach, pixels);
-    return !block_is_empty(&shared);
+    return blocks_meet(&reach, pixels);
 }
 
 RK_INLINE int major_axis(const rk_job *job) { return job->rules.dims - 1; }

@@ -4,7 +4,6 @@
 #define RK_CPU_PASSES_PLAN_H
 
 #include "cpu/kernels/bins.h"
-
 #include "cpu/kernels/store.h"
 
 /* These add up to less than the 4 MB that a thread may have. */
@@ -99,6 +98,10 @@ RK_INLINE bool has_contiguous_channels(const rk_view *view) {
 RK_INLINE bool can_read_in_place(const plan *p, const rk_view *view, bool converts) {
     return (p->planes > 1 ? view->block == 1 : has_contiguous_channels(view)) &&
            (converts || rk_dtype_size(view->dtype) == sizeof(rk_real));
+}
+
+RK_INLINE bool window_holds_map(const plan *p, int level) {
+    return memcmp(p->window[level], p->job->maps[level].size, sizeof p->window[level]) == 0;
 }
 
 /* The window kernels can write the type that they read. */

@@ -117,7 +117,7 @@ static bool move_to_whole_map(worker *w, int level, int image, const channel_gro
     if (p->maps_in_place || (shares && !is_covered && p->taps_in_tile <= 32)) {
         read_in_place(w, level, group);
     } else if (is_covered && (shares || block_volume(&whole) * map_pixel_bytes(p) <= 1 << 20) &&
-               memcmp(p->window[level], map->size, sizeof map->size) == 0) {
+               window_holds_map(p, level)) {
         read_from_slab(w, level, image, group, &whole);
     } else {
         return false;

@@ -70,8 +70,7 @@ static void load_small_map(worker *w, int level, const pixels *at) {
     const block whole = block_of_size(map->size);
     const int64_t area = block_volume(&whole);
     if (map->size[RK_X] >= SLAB_RUN || map->size[RK_Z] > 1 ||
-        area > (coverage(w, level) > 0.25 ? 1024 : 32) ||
-        memcmp(w->plan->window[level], map->size, sizeof map->size) != 0) {
+        area > (coverage(w, level) > 0.25 ? 1024 : 32) || !window_holds_map(w->plan, level)) {
         return;
     }
     const int height = map->size[RK_Y];
