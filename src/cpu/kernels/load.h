@@ -48,31 +48,35 @@ enum { PREFETCHED_BYTES = 4 * CACHE_LINE };
 
 /* Needs RK_LANES pixels or more; the last square overlaps the one before it. Prefetches a little
  * further along the planes, and from their ends on those at `ahead`. */
-RK_INLINE void load_strip(roikit_dtype dtype, int planes, int length, const char *from,
-                          const char *ahead, ptrdiff_t plane_step, rk_real *to, int pitch,
-                          quantization quant) {
+RK_INLINE void load_strips(roikit_dtype dtype, int strips, int planes, int length, const char *from,
+                           const char *ahead, ptrdiff_t plane_step, rk_real *to, int pitch,
+                           quantization quant) {
     ptrdiff_t size = rk_dtype_size(dtype);
     const ptrdiff_t distance = length * size < PREFETCHED_BYTES ? length * size : PREFETCHED_BYTES;
     for (ptrdiff_t next = 0; next < length; next += RK_LANES) {
-        if (next * size % CACHE_LINE == 0) {
-            ptrdiff_t left = (length - next) * size;
-            const char *line =
-                left > distance ? from + next * size + distance : advance(ahead, distance - left);
-            RK_UNROLL for (int i = 0; i < RK_LANES; i++) {
-                __builtin_prefetch(line);
-                line = advance(line, plane_step);
+        const ptrdiff_t x = next < length - RK_LANES ? next : length - RK_LANES;
+        const ptrdiff_t left = (length - next) * size;
+        const char *line =
+            left > distance ? from + next * size + distance : advance(ahead, distance - left);
+        _Pragma("GCC unroll 2") for (ptrdiff_t c = 0; c < (ptrdiff_t)strips * RK_LANES;
+                                     c += RK_LANES) {
+            if (next * size % CACHE_LINE == 0) {
+                RK_UNROLL for (int i = 0; i < RK_LANES; i++) {
+                    __builtin_prefetch(line);
+                    line = advance(line, plane_step);
+                }
             }
+            load_square(dtype, planes, RK_LANES, RK_LANES, from + c * plane_step + x * size,
+                        plane_step, to + x * pitch + c, pitch, quant);
         }
-        ptrdiff_t x = next < length - RK_LANES ? next : length - RK_LANES;
-        load_square(dtype, planes, RK_LANES, RK_LANES, from + x * size, plane_step, to + x * pitch,
-                    pitch, quant);
     }
 }
 
-static RK_NOINLINE void load_whole_strip(roikit_dtype dtype, int length, const char *from,
-                                         const char *ahead, ptrdiff_t plane_step, rk_real *to,
-                                         int pitch, quantization quant) {
-    RK_FOR_DTYPE(dtype, load_strip, RK_LANES, length, from, ahead, plane_step, to, pitch, quant);
+static RK_NOINLINE void load_whole_strips(roikit_dtype dtype, int strips, int length,
+                                          const char *from, const char *ahead, ptrdiff_t plane_step,
+                                          rk_real *to, int pitch, quantization quant) {
+    RK_FOR_STRIPS(dtype, strips, load_strips, RK_LANES, length, from, ahead, plane_step, to, pitch,
+                  quant);
 }
 
 /* Short pieces of many planes defeat the hardware's prefetcher, so each strip fetches a later one:
@@ -82,13 +86,15 @@ RK_INLINE void load_planes(roikit_dtype dtype, const slice *from, pixel_run run)
     ptrdiff_t plane_step = (ptrdiff_t)(from->step * from->view->block_stride) * size;
     ptrdiff_t row_step = (ptrdiff_t)from->view->stride[RK_Y] * size;
     const char *first = element_at(from, 0, run.x, run.y, run.z);
-    for (int c = 0; c < from->count; c += RK_LANES) {
+    for (int c = 0, planes = 0; c < from->count; c += planes) {
         const char *source = first + c * plane_step;
-        bool is_last = c + RK_LANES >= from->count;
+        const int strips = run.length < RK_LANES ? 1 : strips_at_once(from->count - c, plane_step);
+        planes = strips * RK_LANES;
+        bool is_last = c + planes >= from->count;
         const char *ahead =
             run.length * size < PREFETCHED_BYTES
                 ? advance(source, row_step)
-                : advance(source, is_last ? row_step - c * plane_step : RK_LANES * plane_step);
+                : advance(source, is_last ? row_step - c * plane_step : planes * plane_step);
         if (run.length < RK_LANES && can_overrun(from, c, run)) {
             load_square(dtype, RK_LANES, run.length, RK_LANES, source, plane_step, run.reals + c,
                         run.pitch, from->quant);
@@ -99,11 +105,11 @@ RK_INLINE void load_planes(roikit_dtype dtype, const slice *from, pixel_run run)
             load_square(dtype, from->count - c, run.length, run.length, source, plane_step,
                         run.reals + c, run.pitch, from->quant);
         } else if (c + RK_LANES <= from->count) {
-            load_whole_strip(dtype, run.length, source, ahead, plane_step, run.reals + c, run.pitch,
-                             from->quant);
+            load_whole_strips(dtype, strips, run.length, source, ahead, plane_step, run.reals + c,
+                              run.pitch, from->quant);
         } else {
-            load_strip(dtype, from->count - c, run.length, source, ahead, plane_step, run.reals + c,
-                       run.pitch, from->quant);
+            load_strips(dtype, 1, from->count - c, run.length, source, ahead, plane_step,
+                        run.reals + c, run.pitch, from->quant);
         }
     }
 }

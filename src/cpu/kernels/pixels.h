@@ -175,6 +175,20 @@ RK_INLINE void find_channels(const slice *part, int c, pixel_run run, char *chan
     }
 }
 
+/* A strip is RK_LANES planes. So many of them fill a cache line of each pixel in scratch memory. */
+enum { LINE_STRIPS = CACHE_LINE / RK_VECTOR_BYTES };
+
+/* How many strips to transpose side by side, of `planes` that are left. Whole lines are the
+ * fastest, unless so many planes would evict each other. */
+RK_INLINE int strips_at_once(int planes, ptrdiff_t plane_step) {
+    return planes >= LINE_STRIPS * RK_LANES && plane_step % 2048 != 0 ? LINE_STRIPS : 1;
+}
+
+/* Calls an inline function with a type and that number as constants, its first two arguments. */
+#define RK_FOR_STRIPS(dtype, strips, function, ...)                                                \
+    ((strips) < LINE_STRIPS ? RK_FOR_DTYPE(dtype, function, 1, __VA_ARGS__)                        \
+                            : RK_FOR_DTYPE(dtype, function, LINE_STRIPS, __VA_ARGS__))
+
 /* Whether short planes lie end to end, and go on for a vector past RK_LANES of them from the c-th.
  */
 RK_INLINE bool can_overrun(const slice *part, int c, pixel_run run) {

@@ -67,19 +67,23 @@ RK_INLINE void store_square(roikit_dtype dtype, int planes, int length, int stor
 }
 
 /* Needs RK_LANES pixels or more; the last square overlaps the one before it. */
-RK_INLINE void store_strip(roikit_dtype dtype, int planes, int length, const rk_real *from,
-                           int pitch, char *to, ptrdiff_t plane_step, quantization quant) {
-    ptrdiff_t size = rk_dtype_size(dtype);
+RK_INLINE void store_strips(roikit_dtype dtype, int strips, int planes, int length,
+                            const rk_real *from, int pitch, char *to, ptrdiff_t plane_step,
+                            quantization quant) {
+    const ptrdiff_t size = rk_dtype_size(dtype);
+    const ptrdiff_t end = (ptrdiff_t)strips * RK_LANES;
     /* A 7x7 patch leaves one pixel over, which is cheaper to move by itself. */
     bool has_odd_pixel = length % RK_LANES == 1;
     for (ptrdiff_t next = 0; next < length - has_odd_pixel; next += RK_LANES) {
         ptrdiff_t x = next < length - RK_LANES ? next : length - RK_LANES;
-        store_square(dtype, planes, RK_LANES, RK_LANES, from + x * pitch, pitch, to + x * size,
-                     plane_step, quant);
+        _Pragma("GCC unroll 2") for (ptrdiff_t c = 0; c < end; c += RK_LANES) {
+            store_square(dtype, planes, RK_LANES, RK_LANES, from + x * pitch + c, pitch,
+                         to + c * plane_step + x * size, plane_step, quant);
+        }
     }
-    if (has_odd_pixel) {
-        vreal packed = pack_vector(dtype, vload(from + (ptrdiff_t)(length - 1) * pitch), quant);
-        to += (length - 1) * size;
+    to += (length - 1) * size;
+    for (ptrdiff_t c = 0; has_odd_pixel && c < end; c += RK_LANES) {
+        vreal packed = pack_vector(dtype, vload(from + (ptrdiff_t)(length - 1) * pitch + c), quant);
         RK_UNROLL for (int i = 0; i < RK_LANES; i++) {
             if (i < planes) {
                 memcpy(to, (char *)&packed + i * size, (size_t)size);
@@ -89,17 +93,19 @@ RK_INLINE void store_strip(roikit_dtype dtype, int planes, int length, const rk_
     }
 }
 
-static RK_NOINLINE void store_whole_strip(roikit_dtype dtype, int length, const rk_real *from,
-                                          int pitch, char *to, ptrdiff_t plane_step,
-                                          quantization quant) {
-    RK_FOR_DTYPE(dtype, store_strip, RK_LANES, length, from, pitch, to, plane_step, quant);
+static RK_NOINLINE void store_whole_strips(roikit_dtype dtype, int strips, int length,
+                                           const rk_real *from, int pitch, char *to,
+                                           ptrdiff_t plane_step, quantization quant) {
+    RK_FOR_STRIPS(dtype, strips, store_strips, RK_LANES, length, from, pitch, to, plane_step,
+                  quant);
 }
 
 RK_INLINE void store_planes(roikit_dtype dtype, const slice *to, pixel_run run) {
     ptrdiff_t plane_step = (ptrdiff_t)(to->step * to->view->block_stride) * rk_dtype_size(dtype);
     char *first = element_at(to, 0, run.x, run.y, run.z);
-    for (int c = 0; c < to->count; c += RK_LANES) {
+    for (int c = 0, strips = 0; c < to->count; c += strips * RK_LANES) {
         int planes = rk_min(RK_LANES, to->count - c);
+        strips = run.length < RK_LANES ? 1 : strips_at_once(to->count - c, plane_step);
         char *strip = first + c * plane_step;
         if (run.length < RK_LANES && can_overrun(to, c, run)) {
             store_square(dtype, RK_LANES, run.length, RK_LANES, run.reals + c, run.pitch, strip,
@@ -108,11 +114,11 @@ RK_INLINE void store_planes(roikit_dtype dtype, const slice *to, pixel_run run) 
             store_square(dtype, planes, run.length, run.length, run.reals + c, run.pitch, strip,
                          plane_step, to->quant);
         } else if (planes == RK_LANES) {
-            store_whole_strip(dtype, run.length, run.reals + c, run.pitch, strip, plane_step,
-                              to->quant);
+            store_whole_strips(dtype, strips, run.length, run.reals + c, run.pitch, strip,
+                               plane_step, to->quant);
         } else {
-            store_strip(dtype, planes, run.length, run.reals + c, run.pitch, strip, plane_step,
-                        to->quant);
+            store_strips(dtype, 1, planes, run.length, run.reals + c, run.pitch, strip, plane_step,
+                         to->quant);
         }
     }
 }

@@ -63,28 +63,6 @@ RK_INLINE double coverage(const worker *w, int level) {
     return w->boxes->pixels[level] / ((double)rk_view_pixels(map) * map->count);
 }
 
-/* Short rows load faster end to end than one by one. */
-static void load_small_map(worker *w, int level, const pixels *at) {
-    slab *cache = &w->slab;
-    const rk_view *map = cache->held.view;
-    const block whole = block_of_size(map->size);
-    const int64_t area = block_volume(&whole);
-    if (map->size[RK_X] >= SLAB_RUN || map->size[RK_Z] > 1 ||
-        area > (coverage(w, level) > 0.25 ? 1024 : 32) || !window_holds_map(w->plan, level)) {
-        return;
-    }
-    const int height = map->size[RK_Y];
-    const int step = 2 * SLAB_RUN / map->size[RK_X];
-    block rows = whole;
-    for (int y = 0; y < height; y += step) {
-        rows.along[RK_Y] = rk_span_of(y, rk_min(y + step, height));
-        transfer(w, LOAD, &cache->held, &rows, at);
-    }
-    for (int y = 0; y < height; y++) {
-        cache->rows[y] = (slab_row){cache->era, y, 0, 0, UINT64_MAX};
-    }
-}
-
 /* Where a window's pixels are, once fetch_row has been called for each row that is read. */
 static pixels open_window(worker *w, const slice *map, int level, const block *window) {
     const plan *p = w->plan;
@@ -108,23 +86,33 @@ static pixels open_window(worker *w, const slice *map, int level, const block *w
         cache->held = *map;
         cache->era++;
         cache->whole_rows = rk_span_of(0, 0);
-        load_small_map(w, level, &at);
     }
     return at;
 }
 
-/* The runs to load for some columns. Where boxes cover a map, whole rows stream in far faster than
- * their pieces would. */
-RK_INLINE uint64_t runs_for(const worker *w, const pixels *at, int level, rk_span columns) {
+/* What a slab loads for a window. */
+typedef struct {
+    uint64_t runs; /* of each row */
+    bool is_whole; /* those are all of a row of a 2D map */
+    int end;       /* of the rows that may be loaded along with one that is needed */
+} row_order;
+
+/* Where boxes cover a map, whole rows stream in far faster than their pieces would, and several
+ * rows faster still. */
+RK_INLINE row_order order_for(const worker *w, const pixels *at, int level, const block *window) {
     const rk_view *map = w->slab.held.view;
-    bool keeps_rows = map->size[RK_Z] == 1 || at->wrap[RK_Y] >= map->size[RK_Y];
-    if (keeps_rows && w->boxes->pixels[level] >= (double)rk_view_pixels(map) * map->count) {
-        int end = rk_min(at->origin[RK_X] + at->wrap[RK_X], map->size[RK_X]);
-        columns = rk_span_of(at->origin[RK_X], end);
-    }
-    int first = (columns.first - at->origin[RK_X]) / SLAB_RUN;
-    int last = (columns.end - 1 - at->origin[RK_X]) / SLAB_RUN;
-    return (UINT64_MAX << first) & (UINT64_MAX >> (63 - last));
+    const int *size = map->size;
+    const bool keeps_rows = size[RK_Z] == 1 || at->wrap[RK_Y] >= size[RK_Y];
+    const bool is_covered = keeps_rows && coverage(w, level) >= (size[RK_X] < SLAB_RUN ? 0.25 : 1);
+    const int width = rk_min(at->wrap[RK_X], size[RK_X] - at->origin[RK_X]);
+    const int first = is_covered ? 0 : (window->along[RK_X].first - at->origin[RK_X]) / SLAB_RUN;
+    const int last =
+        ((is_covered ? width : window->along[RK_X].end - at->origin[RK_X]) - 1) / SLAB_RUN;
+    const rk_span rows = window->along[RK_Y];
+    return (row_order){(UINT64_MAX << first) & (UINT64_MAX >> (63 - last)),
+                       size[RK_Z] == 1 && width == size[RK_X] && first == 0 &&
+                           (last + 1) * SLAB_RUN >= width,
+                       is_covered ? rk_min(rows.first + at->wrap[RK_Y], size[RK_Y]) : rows.end};
 }
 
 static void load_runs(worker *w, const pixels *at, uint64_t runs, int y, int z) {
@@ -143,15 +131,35 @@ static void load_runs(worker *w, const pixels *at, uint64_t runs, int y, int z) 
     }
 }
 
-RK_INLINE void fetch_row(worker *w, const pixels *at, uint64_t runs, int y, int z) {
+/* Row y, and the next that the slab lacks and holds end to end. */
+static void load_whole_rows(worker *w, const pixels *at, const row_order *order, int y) {
+    enum { RUN_PIXELS = 1536 };
+    slab *cache = &w->slab;
+    const int width = at->wrap[RK_X];
+    const int slot = pixel_slot(at, RK_Y, y);
+    const int most =
+        rk_min(rk_min(order->end - y, at->wrap[RK_Y] - slot), pieces(RUN_PIXELS, width));
+    slab_row *row = &cache->bank[slot];
+    int end = y;
+    do {
+        *row++ = (slab_row){cache->era, end++, 0, 0, order->runs};
+    } while (end < y + most &&
+             (row->era != cache->era || row->y != end || row->runs != order->runs));
+    cache->whole_rows.first = rk_max(cache->whole_rows.first, end - at->wrap[RK_Y]);
+    transfer(w, LOAD, &cache->held, &(block){{{0, width}, {y, end}, {0, 1}}}, at);
+}
+
+RK_INLINE void fetch_row(worker *w, const pixels *at, const row_order *order, int y, int z) {
     slab_row *row =
         &w->slab.bank[pixel_slot(at, RK_Z, z) * at->wrap[RK_Y] + pixel_slot(at, RK_Y, y)];
     if (row->era != w->slab.era || row->y != y || row->z != z || row->first_x != at->origin[RK_X]) {
         *row = (slab_row){w->slab.era, y, z, at->origin[RK_X], 0};
     }
-    if ((runs & ~row->runs) != 0) {
-        load_runs(w, at, runs & ~row->runs, y, z);
-        row->runs |= runs;
+    if (order->is_whole && row->runs == 0) {
+        load_whole_rows(w, at, order, y);
+    } else if ((order->runs & ~row->runs) != 0) {
+        load_runs(w, at, order->runs & ~row->runs, y, z);
+        row->runs |= order->runs;
     }
 }
 
@@ -161,13 +169,11 @@ RK_INLINE bool needs_rows(const worker *w, const block *window, rk_span rows) {
            (rows.first < w->slab.whole_rows.first || rows.end > w->slab.whole_rows.end);
 }
 
-/* After loading `runs` of the rows within a span, or of all of them. */
-RK_INLINE void note_rows(worker *w, const pixels *at, rk_span rows, uint64_t runs, bool are_all) {
-    const int *size = w->slab.held.view->size;
+/* After loading some of the rows within a span, or all of them from end to end. */
+RK_INLINE void note_rows(worker *w, const pixels *at, rk_span rows, bool are_whole) {
     rk_span held = rk_overlap(w->slab.whole_rows,
                               rk_span_of(rows.end - at->wrap[RK_Y], rows.first + at->wrap[RK_Y]));
-    if (are_all && size[RK_Z] == 1 && size[RK_X] <= at->wrap[RK_X] &&
-        runs == UINT64_MAX >> (63 - (size[RK_X] - 1) / SLAB_RUN)) {
+    if (are_whole) {
         bool joins = !rk_is_empty(held) && rows.first <= held.end && rows.end >= held.first;
         held =
             joins ? rk_span_of(rk_min(held.first, rows.first), rk_max(held.end, rows.end)) : rows;
@@ -179,13 +185,13 @@ RK_INLINE void note_rows(worker *w, const pixels *at, rk_span rows, uint64_t run
 static pixels fetch_window(worker *w, const slice *map, int level, const block *window) {
     pixels at = open_window(w, map, level, window);
     if (needs_rows(w, window, window->along[RK_Y])) {
-        uint64_t runs = runs_for(w, &at, level, window->along[RK_X]);
+        const row_order order = order_for(w, &at, level, window);
         for (int z = window->along[RK_Z].first; z < window->along[RK_Z].end; z++) {
             for (int y = window->along[RK_Y].first; y < window->along[RK_Y].end; y++) {
-                fetch_row(w, &at, runs, y, z);
+                fetch_row(w, &at, &order, y, z);
             }
         }
-        note_rows(w, &at, window->along[RK_Y], runs, true);
+        note_rows(w, &at, window->along[RK_Y], order.is_whole);
     }
     return at;
 }
@@ -202,15 +208,15 @@ static pixels fetch_rows(worker *w, const slice *map, int level, const block *wi
                          const table *y, const table *z) {
     pixels at = open_window(w, map, level, window);
     if (needs_rows(w, window, y->sources)) {
-        uint64_t runs = runs_for(w, &at, level, window->along[RK_X]);
+        const row_order order = order_for(w, &at, level, window);
         const table rows = *y;
         for (int i = 0; i < source_count(z); i++) {
             int plane = nth_source(z, i);
             for (int j = 0; j < source_count(&rows); j++) {
-                fetch_row(w, &at, runs, nth_source(&rows, j), plane);
+                fetch_row(w, &at, &order, nth_source(&rows, j), plane);
             }
         }
-        note_rows(w, &at, rows.sources, runs, !has_gaps(&rows) && source_count(z) > 0);
+        note_rows(w, &at, rows.sources, order.is_whole && !has_gaps(&rows) && source_count(z) > 0);
     }
     return at;
 }
