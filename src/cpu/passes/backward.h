@@ -202,11 +202,11 @@ static void spread_boxes_over(worker *w, uint64_t map_key, shared_batch *shared,
 }
 
 static void backward_region(worker *w, int image, int level, const channel_group *group,
-                            const block *region) {
+                            const block *region, bool is_in_place) {
     const plan *p = w->plan;
     const rk_job *job = p->job;
-    rolling_sums rolling =
-        start_rolling(w, map_slice(p, &job->map_grads[level], image, group), group, region);
+    rolling_sums rolling = start_rolling(w, map_slice(p, &job->map_grads[level], image, group),
+                                         group, region, is_in_place);
     shared_batch shared;
     if (p->boxes_in_batch > 1) {
         start_sharing(w, group, &rolling.sums, &shared);
@@ -217,14 +217,19 @@ static void backward_region(worker *w, int image, int level, const channel_group
     store_rows_before(w, &rolling, region->along[major_axis(job)].end);
 }
 
+typedef struct {
+    int64_t count[RK_MAX_LEVELS];
+    bool is_in_place;
+} region_tasks;
+
 /* Coarse levels come first: they have the most boxes to a region, and so the longest tasks. */
 static void backward_task(worker *w, const void *details, size_t task) {
-    const int64_t *level_tasks = details;
+    const region_tasks *tasks = details;
     const plan *p = w->plan;
     int64_t index = (int64_t)task;
     int level = p->job->levels - 1;
-    for (; index >= level_tasks[level]; level--) {
-        index -= level_tasks[level];
+    for (; index >= tasks->count[level]; level--) {
+        index -= tasks->count[level];
     }
     int64_t groups = p->groups * p->bin_sets;
     int64_t regions = region_count(p, level);
@@ -232,7 +237,7 @@ static void backward_task(worker *w, const void *details, size_t task) {
     block region =
         nth_block(p->job->map_grads[level].size, p->region[level], index / groups % regions);
     open_notes(w, (int64_t)task - index % groups, &group);
-    backward_region(w, (int)(index / groups / regions), level, &group, &region);
+    backward_region(w, (int)(index / groups / regions), level, &group, &region, tasks->is_in_place);
 }
 
 static void run_backward(const crew *team) {
@@ -248,14 +253,17 @@ static void run_backward(const crew *team) {
     if (p->order == BY_POSITION) {
         note_reach_so_far(job, team->boxes);
     }
-    int64_t level_tasks[RK_MAX_LEVELS] = {0};
-    int64_t tasks = 0;
-    for (int level = 0; level < job->levels; level++) {
-        level_tasks[level] =
-            region_count(p, level) * job->map_grads->count * p->groups * p->bin_sets;
-        tasks += level_tasks[level];
+    region_tasks tasks = {.is_in_place = is_sparse(p, team->boxes)};
+    if (tasks.is_in_place) {
+        clear_gradient(team);
     }
-    run_tasks(team, backward_task, level_tasks, tasks);
+    int64_t count = 0;
+    for (int level = 0; level < job->levels; level++) {
+        tasks.count[level] =
+            region_count(p, level) * job->map_grads->count * p->groups * p->bin_sets;
+        count += tasks.count[level];
+    }
+    run_tasks(team, backward_task, &tasks, count);
 }
 
 #endif

@@ -217,8 +217,10 @@ static void plan_order(plan *p) {
     bool shares = p->boxes_in_batch > 1;
     p->strip = 0;
     if (job->pass == ROIKIT_BACKWARD) {
+        bool has_many = p->direct == SAMPLE_LISTS && job->patches.count / 256 >= map->count;
         bool is_small =
-            (double)rk_view_pixels(map) * map->channels <= 16384 && p->taps_in_tile <= 64;
+            (double)rk_view_pixels(map) * map->channels <= (has_many ? 131072 : 16384) &&
+            p->taps_in_tile <= 64;
         p->order = is_small && (p->is_always_light || !p->has_tables) ? BY_MAP : BY_POSITION;
         return;
     }

@@ -2,6 +2,7 @@
 #ifndef RK_CPU_PASSES_REGION_H
 #define RK_CPU_PASSES_REGION_H
 
+#include "cpu/passes/sparse.h"
 #include "cpu/passes/transfer.h"
 
 /* In a narrow plan each bin of a set has planes of its own, and otherwise a part of each pixel. */
@@ -31,9 +32,13 @@ typedef struct {
 } rolling_sums;
 
 static rolling_sums start_rolling(const worker *w, slice grad, const channel_group *group,
-                                  const block *region) {
+                                  const block *region, bool is_in_place) {
     const plan *p = w->plan;
     rk_span band = region->along[major_axis(p->job)];
+    if (is_in_place) {
+        /* Its rows count as cleared and stored. */
+        return (rolling_sums){sums_in_place(&grad, region), grad, band.end, band.end, 1, 1, NULL};
+    }
     /* Planes are stored fastest in long runs. */
     int pixels =
         contiguous_channels(&grad, 0) == group->count ? (64 << 10) / map_pixel_bytes(p) : 16384;
