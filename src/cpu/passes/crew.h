@@ -13,6 +13,7 @@ typedef struct {
     const plan *plan;
     box_list *boxes;
     const rk_threads *threads;
+    double work; /* in units of about a nanosecond and a half */
     int workers;
     char *scratch;
     size_t scratch_bytes; /* of one worker */

@@ -133,12 +133,12 @@ static void load_runs(worker *w, const pixels *at, uint64_t runs, int y, int z) 
 
 /* Row y, and the next that the slab lacks and holds end to end. */
 static void load_whole_rows(worker *w, const pixels *at, const row_order *order, int y) {
-    enum { RUN_PIXELS = 1536 };
     slab *cache = &w->slab;
+    /* Small blocks of channels take many passes over a run, which then has to stay in L1. */
+    const int run = cache->held.view->block == 1 ? 1536 : 128;
     const int width = at->wrap[RK_X];
     const int slot = pixel_slot(at, RK_Y, y);
-    const int most =
-        rk_min(rk_min(order->end - y, at->wrap[RK_Y] - slot), pieces(RUN_PIXELS, width));
+    const int most = rk_min(rk_min(order->end - y, at->wrap[RK_Y] - slot), pieces(run, width));
     slab_row *row = &cache->bank[slot];
     int end = y;
     do {
