@@ -14,7 +14,7 @@ from bench.growth import peak_bytes
 from bench.table import Ratio, Table, cpu_name
 from bench.timing import Options, SelfTimed, UnavailableError, WrongResultError, alternate
 from bench.workloads import WORKLOADS, Workload, normal
-from roikit import _torch_memory
+from roikit import _memory
 
 STOCK, ENABLED, OURS = "torchvision", "enable()", "roikit.torch"
 DETERMINISTIC = "enable(), deterministic"
@@ -85,7 +85,7 @@ def check(row: str, runs: dict[str, Run], tolerance: float = 1e-4) -> None:
 def peak_memory(column: str, run: Run, device: str) -> float:
     switch(column)
     if device == "cpu":
-        _torch_memory.forget()  # or the result could reuse memory unseen
+        _memory.forget()  # or the result could reuse memory unseen
         return peak_bytes(run)
     torch.cuda.reset_peak_memory_stats()
     before = torch.cuda.memory_allocated()

@@ -33,8 +33,8 @@ typedef enum array_use {
 
 /* The attributes of a kind, and other names that every call looks up. */
 typedef struct interned_names {
-    PyObject *dtype, *dtypes, *empty, *empty_on_host, *export, *mark_written, *numbers, *stream,
-        *threads, *exchange_api;
+    PyObject *dtype, *dtypes, *empty, *empty_gradient, *empty_on_host, *export, *large_memory,
+        *mark_written, *numbers, *stream, *threads, *exchange_api;
 } interned_names;
 extern interned_names interned;
 extern PyTypeObject *ndarray_type;

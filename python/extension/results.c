@@ -81,12 +81,19 @@ static bool is_row_major(const roikit_tensor *tensor) {
 }
 
 /* NumPy promises only 16 bytes of alignment, and streaming stores need a whole cache line. From
- * 32 MB malloc always maps fresh memory, whose ends would get small pages unless they are round. */
-static PyObject *aligned_memory(int64_t bytes, int *offset) {
-    unsigned long long unit = bytes >= 32 << 20 ? HUGE_PAGE : 64;
+ * 32 MB malloc always maps fresh memory, which is worth reusing, and whose ends would get small
+ * pages unless they are round. */
+static PyObject *aligned_memory(array_set *set, int64_t bytes, int *offset) {
+    bool is_large = bytes >= 32 << 20;
+    unsigned long long unit = is_large ? HUGE_PAGE : 64;
     unsigned long long rounded = ((unsigned long long)bytes + unit - 1) / unit * unit;
+    PyObject *size = keep(set, PyLong_FromUnsignedLongLong(rounded + unit - 1));
+    if (size == NULL) {
+        return NULL;
+    }
     PyObject *memory =
-        PyObject_CallFunction((PyObject *)ndarray_type, "Ks", rounded + unit - 1, "uint8");
+        is_large ? PyObject_CallMethodObjArgs(set->kind, interned.large_memory, size, NULL)
+                 : PyObject_CallFunction((PyObject *)ndarray_type, "Os", size, "uint8");
     Py_buffer buffer;
     if (memory == NULL || PyObject_GetBuffer(memory, &buffer, PyBUF_SIMPLE) != 0) {
         Py_XDECREF(memory);
@@ -116,7 +123,7 @@ static PyObject *new_ndarray(array_set *set, const roikit_tensor *tensor, int64_
         steps[axis] = tensor->strides[axis] * element_sizes[tensor->dtype];
     }
     int offset = 0;
-    PyObject *memory = is_small ? Py_None : keep(set, aligned_memory(bytes, &offset));
+    PyObject *memory = is_small ? Py_None : keep(set, aligned_memory(set, bytes, &offset));
     PyObject *strides = memory != NULL ? keep(set, tuple_of(steps, tensor->ndim)) : NULL;
     return strides != NULL
                ? PyObject_CallFunction(type, "OOOiO", shape, dtype, memory, offset, strides)
@@ -134,15 +141,14 @@ static PyObject *new_of_kind(array_set *set, const roikit_tensor *tensor, int64_
     if (strides == NULL) {
         return NULL;
     }
-    /* Autograd adds to a gradient in place only if nothing else holds its memory. */
-    bool is_worth_reusing = bytes >= 4 << 20 && !is_gradient;
-    if (set->backend == ROIKIT_CPU && !is_worth_reusing) {
+    if (set->backend == ROIKIT_CPU && bytes < 4 << 20) {
         return PyObject_CallMethodObjArgs(set->kind, interned.empty_on_host, shape, strides, dtype,
                                           NULL);
     }
     PyObject *size = keep(set, PyLong_FromLongLong(bytes));
-    return size != NULL ? PyObject_CallMethodObjArgs(set->kind, interned.empty, set->leader, shape,
-                                                     strides, dtype, size, NULL)
+    PyObject *method = is_gradient ? interned.empty_gradient : interned.empty;
+    return size != NULL ? PyObject_CallMethodObjArgs(set->kind, method, set->leader, shape, strides,
+                                                     dtype, size, NULL)
                         : NULL;
 }
 

@@ -8,6 +8,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from ._memory import Block, reused
+
 LISTS = (list, tuple)
 DTYPES = ("float32", "float16", "bfloat16", "float64", "uint8", "int8", "int32", "int64")
 Sizes: TypeAlias = tuple[int, ...]
@@ -45,9 +47,16 @@ class Kind:
         """Gives the kind whose work, allocations included, goes to this stream."""
         return nullcontext(Kind(stream))
 
+    def large_memory(self, size: int) -> Any:
+        """At least so many bytes, for a NumPy result."""
+        return reused(Block, size)
+
     def empty(self, like: Any, shape: Sizes, strides: Sizes, dtype: Any, size: int) -> Any:
         """An uninitialised array of `size` bytes on the device of `like`; strides in elements."""
         raise NotImplementedError
+
+    def empty_gradient(self, like: Any, shape: Sizes, strides: Sizes, dtype: Any, size: int) -> Any:
+        return self.empty(like, shape, strides, dtype, size)
 
     def export(self, array: Any, name: str) -> object:
         """What the extension can read of an array that is not NumPy's.

@@ -5,13 +5,34 @@ from contextlib import contextmanager
 from typing import Any
 
 import torch
+from torch.utils.dlpack import from_dlpack, to_dlpack  # type: ignore[attr-defined]
 
 from ._arrays import DTYPES, Kind, Sizes, plain_tensor
-from ._torch_memory import new_storage, reused_storage
+from ._memory import Block, reused
 
 # Since PyTorch 2.10, and 20 times quicker than a capsule.
 _HAS_EXCHANGE_API = hasattr(torch.Tensor, "__dlpack_c_exchange_api__")
 _LARGE_BYTES = 1 << 16
+
+
+_new_storage: Any = torch.UntypedStorage
+
+
+class _Storage(Block):
+    room = 1  # torch.save writes all of a storage
+
+    def allocate(self) -> Any:
+        storage = _new_storage(self.size, device="cpu")
+        self.address = storage.data_ptr()
+        return storage
+
+    def is_as_new(self) -> bool:
+        return (
+            torch._C._storage_Use_Count(self.memory._cdata) == 1
+            and self.memory.resizable()
+            and not self.memory.is_shared()
+            and (self.memory.data_ptr(), self.memory.nbytes()) == (self.address, self.size)
+        )
 
 
 class Torch(Kind):
@@ -40,13 +61,21 @@ class Torch(Kind):
         self, like: torch.Tensor, shape: Sizes, strides: Sizes, dtype: Any, size: int
     ) -> torch.Tensor:
         if like.is_cpu:
-            memory = reused_storage(size)
+            memory = reused(_Storage, size)
         elif size >= _LARGE_BYTES and torch.are_deterministic_algorithms_enabled():
             # In this mode new tensors are filled with NaN, which is wasted on a result.
-            memory = new_storage(size, device=like.device)
+            memory = _new_storage(size, device=like.device)
         else:
             return like.new_empty_strided(shape, strides, dtype=dtype)
         return torch.empty(0, dtype=dtype, device=like.device).set_(memory, 0, shape, strides)
+
+    def empty_gradient(
+        self, like: torch.Tensor, shape: Sizes, strides: Sizes, dtype: Any, size: int
+    ) -> torch.Tensor:
+        gradient = self.empty(like, shape, strides, dtype, size)
+        # Autograd adds to a gradient in place only if nothing else holds its storage. DLPack gives
+        # the same memory a storage of its own.
+        return from_dlpack(to_dlpack(gradient)) if like.is_cpu else gradient
 
     def export(self, array: Any, name: str) -> object:
         if _HAS_EXCHANGE_API and isinstance(array, torch.Tensor):

@@ -7,16 +7,16 @@ import torch
 from torch.multiprocessing.reductions import StorageWeakRef
 
 import roikit.torch as rt
-from roikit import _torch_memory
+from roikit import _memory
 
 BOX = torch.tensor([[0.0, 0, 0, 1, 1]])
 
 
 @pytest.fixture(autouse=True)
 def _nothing_kept():
-    _torch_memory.forget()
+    _memory.forget()
     yield
-    _torch_memory.forget()
+    _memory.forget()
 
 
 def filled(value, channels=16):
@@ -34,13 +34,13 @@ def test_only_a_size_that_recurs_is_kept_and_only_for_a_while():
     with torch.inference_mode():
         assert watch(filled(3)) == second
     assert watch(filled(4)) == second
-    for channels in range(17, 25):
+    for channels in range(17, 33):
         filled(0, channels)
     assert second.expired()
 
 
 def test_no_more_than_the_limit_is_kept(monkeypatch):
-    monkeypatch.setattr(_torch_memory, "_MOST_KEPT", 10 << 20)
+    monkeypatch.setattr(_memory, "_MOST_KEPT", 10 << 20)
     watched = [watch(result) for result in [filled(1) for _ in range(5)]]
     assert [storage.expired() for storage in watched] == [True] * 3 + [False] * 2
 
@@ -89,6 +89,22 @@ def test_threads_get_memory_of_their_own():
 
     with ThreadPoolExecutor(4) as pool:
         assert all(pool.map(is_intact, range(40)))
+
+
+def test_a_gradient_is_left_alone_while_held_and_then_reused():
+    level = torch.ones(1, 16, 256, 256, requires_grad=True)
+
+    def gradient(value):
+        return torch.autograd.grad(value * rt.roi_align(level, BOX, 2).sum(), level)[0]
+
+    gradient(0)
+    held = gradient(1)[0, 3]
+    address, other = held.untyped_storage().data_ptr(), gradient(2)
+    assert other.data_ptr() != address
+    assert held.sum().item() == pytest.approx(4)
+    del held
+    stand_in = torch.empty_like(level)  # would get the memory, had it been freed
+    assert gradient(3).data_ptr() == address != stand_in.data_ptr()
 
 
 def test_autograd_can_add_to_a_gradient_in_place():
