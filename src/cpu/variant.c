@@ -20,7 +20,7 @@ static void carve_boxes(const rk_job *job, arena *from, box_list *list) {
 }
 
 static uint64_t worker_bytes(const plan *p) {
-    arena counter = {NULL, 0};
+    arena counter = {NULL, CACHE_LINE}; /* see counter_of */
     worker unused;
     carve_worker(p, &counter, &unused);
     return counter.used;
@@ -39,6 +39,7 @@ static uint64_t workspace_size(const rk_job *job, int threads) {
     return planned_bytes(job, threads, worker_bytes(&p));
 }
 
+/* In units of about a nanosecond and a half. */
 static double estimated_work(const plan *p, const box_list *boxes) {
     const rk_job *job = p->job;
     const double vectors = pieces(job->patches.channels, RK_LANES);
@@ -58,8 +59,8 @@ static double estimated_work(const plan *p, const box_list *boxes) {
 }
 
 /* A thread is worth waking for several microseconds of work, or more if it may be asleep. */
-static int useful_workers(double work, const rk_threads *threads) {
-    double shares = work / (threads->are_borrowed ? 10000 : 7000);
+static int useful_workers(const plan *p, const box_list *boxes, const rk_threads *threads) {
+    double shares = estimated_work(p, boxes) / (threads->are_borrowed ? 10000 : 7000);
     return shares < threads->count ? rk_max((int)shares, 1) : threads->count;
 }
 
@@ -81,12 +82,10 @@ static bool run(const rk_job *job, const rk_threads *threads, rk_workspace *sour
     if (!read_boxes(job, &boxes, status)) {
         return false;
     }
-    const double work = estimated_work(&p, &boxes);
     crew team = {&p,
                  &boxes,
                  threads,
-                 work,
-                 useful_workers(work, threads),
+                 useful_workers(&p, &boxes, threads),
                  from.memory + from.used,
                  (size_t)scratch_bytes};
     if (job->pass == ROIKIT_BOX_BACKWARD) {

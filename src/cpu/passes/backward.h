@@ -247,7 +247,7 @@ static void run_backward(const crew *team) {
         bool is_long = job->has_indices || job->patches.count > 256;
         reach_tasks reaches = {team->boxes, parts_for(team, job->patches.count, 1, 4)};
         reaches.parts = is_long ? reaches.parts : reaches.parts > 0;
-        run_tasks(team, find_reaches, &reaches, reaches.parts);
+        run_tasks(team, find_reaches, &reaches, reaches.parts, IN_ORDER);
     }
     sort_boxes(job, team->boxes);
     if (p->order == BY_POSITION) {
@@ -263,7 +263,7 @@ static void run_backward(const crew *team) {
             region_count(p, level) * job->map_grads->count * p->groups * p->bin_sets;
         count += tasks.count[level];
     }
-    run_tasks(team, backward_task, &tasks, count);
+    run_tasks(team, backward_task, &tasks, count, IN_ORDER);
 }
 
 #endif

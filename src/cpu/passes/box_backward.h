@@ -154,7 +154,7 @@ static void run_box_backward(const crew *team) {
     }
     int64_t parts =
         parts_for(team, team->plan->job->patches.count, 1, team->plan->maps_in_place ? 8 : 2);
-    run_tasks(team, box_backward_task, &parts, parts);
+    run_tasks(team, box_backward_task, &parts, parts, IN_ORDER);
 }
 
 #endif

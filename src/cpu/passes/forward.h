@@ -122,19 +122,26 @@ static void forward_small_boxes(worker *w, rk_span positions, tile_task *tile, s
 /* A task is a stretch of the sorted boxes' tiles, for one group of channels. */
 typedef struct {
     int64_t items, parts, groups;
-    bool is_group_by_group;
 } forward_tasks;
+
+/* Else all groups read the same pixels in place, and threads that keep together share them in L3.
+ */
+RK_INLINE bool has_own_pixels(const plan *p) { return !p->maps_in_place || p->bin_sets > 1; }
 
 static void forward_task(worker *w, const void *details, size_t task) {
     const forward_tasks *tasks = details;
     const plan *p = w->plan;
+    /* A worker stays with its notes if it has any, and else with its group's pixels. Groups share
+     * cache lines of the output, so each starts at other boxes if their order allows. */
     const int64_t index = (int64_t)task;
-    const int64_t part = tasks->is_group_by_group ? index % tasks->parts : index / tasks->groups;
+    const bool is_by_group = has_own_pixels(p) && !p->keeps_notes;
+    const int64_t group = is_by_group ? index / tasks->parts : index % tasks->groups;
+    const int64_t shift = p->order == BY_POSITION ? 0 : group * tasks->parts / tasks->groups;
+    const int64_t part = is_by_group ? (index + shift) % tasks->parts : index / tasks->groups;
     int64_t item = part_start(tasks->items, tasks->parts, part);
     int64_t end = part_start(tasks->items, tasks->parts, part + 1);
     tile_task tile;
-    tile.group =
-        nth_group(p, tasks->is_group_by_group ? index / tasks->parts : index % tasks->groups);
+    tile.group = nth_group(p, group);
     tile.number = -1;
     open_notes(w, part, &tile.group);
     sweep swept;
@@ -154,20 +161,6 @@ static void forward_task(worker *w, const void *details, size_t task) {
     }
 }
 
-/* A part should fill its batches. Each cut through the boxes makes a second slab load the pixels
- * around it, and all of a small map. */
-static int64_t count_parts(const crew *team, int64_t items, int64_t groups) {
-    const plan *p = team->plan;
-    const rk_job *job = p->job;
-    int64_t most = p->boxes_in_batch > 1 ? pieces((int)items, 2 * p->boxes_in_batch) : items;
-    if (!p->maps_in_place && p->bin_sets == 1 && window_holds_map(p, 0)) {
-        double load = (double)rk_view_pixels(job->maps) * pieces(job->maps->channels, RK_LANES);
-        double repaid = fmax(team->work / (2 * load + 1), job->maps->count);
-        most = (int64_t)fmin((double)most, fmax(repaid, (double)parts_for(team, most, groups, 1)));
-    }
-    return parts_for(team, most, groups, p->sweeps ? 8 : (p->maps_in_place ? 16 : 4));
-}
-
 static void run_forward(const crew *team) {
     const plan *p = team->plan;
     if (p->order != UNSORTED) {
@@ -175,11 +168,13 @@ static void run_forward(const crew *team) {
     }
     forward_tasks tasks = {.items = p->job->patches.count * p->tiles,
                            .groups = p->groups * p->bin_sets};
-    tasks.parts = count_parts(team, tasks.items, tasks.groups);
-    /* Groups share cache lines of the output, so threads had better work on different boxes, unless
-     * that loses them their notes or their place on the map. */
-    tasks.is_group_by_group = p->bin_sets > 1 || (p->order != BY_POSITION && !p->keeps_notes);
-    run_tasks(team, forward_task, &tasks, tasks.parts * tasks.groups);
+    /* A part should fill its batches. Each cut through the boxes makes a second slab load the
+     * pixels around it. */
+    int64_t most =
+        p->boxes_in_batch > 1 ? pieces((int)tasks.items, 2 * p->boxes_in_batch) : tasks.items;
+    tasks.parts = parts_for(team, most, tasks.groups, p->sweeps ? 8 : (p->maps_in_place ? 16 : 4));
+    run_tasks(team, forward_task, &tasks, tasks.parts * tasks.groups,
+              has_own_pixels(p) ? IN_STRETCHES : IN_ORDER);
 }
 
 #endif

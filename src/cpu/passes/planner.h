@@ -32,7 +32,8 @@ static int slab_group(const plan *p, int bytes) {
     int64_t wanted = (int64_t)rk_min(map->size[RK_X], MOST_SLAB_COLUMNS) * p->set_size *
                      rk_min(map->size[RK_Y], 56 + 44 * (p->job->levels == 1)) *
                      rk_min(map->size[RK_Z], 16);
-    int group = volume_of(p->job->patches.size) <= 64 ? 128 : 64;
+    /* Wider groups share the work on each box among more channels, but crowd the caches. */
+    int group = volume_of(p->job->patches.size) <= (wanted <= 1024 ? 64 : 16) ? 128 : 64;
     while (group > 16 && wanted * group * (int64_t)sizeof(rk_real) > bytes) {
         group /= 2;
     }

@@ -65,7 +65,7 @@ static void clear_part(worker *w, const void *details, size_t task) {
 static void clear_gradient(const crew *team) {
     const int images = team->plan->job->map_grads->count;
     int64_t parts = parts_for(team, INT_MAX, rk_max(images, 1), 4);
-    run_tasks(team, clear_part, &parts, parts * images);
+    run_tasks(team, clear_part, &parts, parts * images, IN_STRETCHES);
 }
 
 /* A channel at a time, since a vector could reach into another task's. */
