@@ -135,6 +135,28 @@ RK_INLINE void load_scattered(roikit_dtype dtype, const slice *from, pixel_run r
     }
 }
 
+RK_INLINE void widen_block(roikit_dtype dtype, int length, const char *from, ptrdiff_t pixel_step,
+                           ptrdiff_t ahead, rk_real *to, pixel_run run, quantization quant) {
+    if (length == 4) {
+        widen(dtype, 4, from, pixel_step, ahead, to, run.pitch, run.length, quant);
+    } else if (length == 8) {
+        widen(dtype, 8, from, pixel_step, ahead, to, run.pitch, run.length, quant);
+    } else {
+        widen(dtype, length, from, pixel_step, ahead, to, run.pitch, run.length, quant);
+    }
+}
+
+/* As many blocks of `length` channels as fill a cache line of each pixel. */
+RK_INLINE void widen_line(roikit_dtype dtype, int length, const char *from, ptrdiff_t pixel_step,
+                          ptrdiff_t block_step, ptrdiff_t ahead, rk_real *to, pixel_run run,
+                          quantization quant) {
+    for (int x = 0; x < run.length; x++, from += pixel_step, to += run.pitch) {
+        RK_UNROLL for (ptrdiff_t i = 0; i < LINE_REALS / length; i++) {
+            widen(dtype, length, from + i * block_step, 0, ahead, to + i * length, 0, 1, quant);
+        }
+    }
+}
+
 RK_INLINE void load_blocks(roikit_dtype dtype, const slice *from, pixel_run run) {
     ptrdiff_t size = rk_dtype_size(dtype);
     ptrdiff_t pixel_step = (ptrdiff_t)from->view->stride[RK_X] * size;
@@ -143,26 +165,26 @@ RK_INLINE void load_blocks(roikit_dtype dtype, const slice *from, pixel_run run)
         vstore(run.reals + (ptrdiff_t)x * run.pitch + whole_vectors(from->count) - RK_LANES,
                vsplat(0));
     }
+    const ptrdiff_t block_step = (ptrdiff_t)from->view->block_stride * size;
+    const ptrdiff_t ahead =
+        run.length * pixel_step < 16 * CACHE_LINE ? row_step : 2 * PREFETCHED_BYTES;
+    const quantization quant = from->quant;
     for (block_cursor at = first_block(from, run); at.length > 0;) {
-        const block_cursor now = at;
-        next_block(from, size, &at);
-        /* As in load_planes. */
-        bool is_short = run.length * pixel_step < 16 * CACHE_LINE;
-        ptrdiff_t ahead = is_short || at.length <= 0 ? row_step : at.data - now.data;
-        if (!is_short && at.length <= 0) {
-            ahead -= now.data - element_at(from, 0, run.x, run.y, run.z);
-        }
-        rk_real *target = run.reals + now.channel;
+        rk_real *to = run.reals + at.channel;
+        const bool fills_line =
+            at.length == from->view->block && at.channel + LINE_REALS <= from->count;
+        int end = at.channel + LINE_REALS;
         /* The usual blocks, as constants. */
-        if (now.length == 4) {
-            widen(dtype, 4, now.data, pixel_step, ahead, target, run.pitch, run.length,
-                  from->quant);
-        } else if (now.length == 8) {
-            widen(dtype, 8, now.data, pixel_step, ahead, target, run.pitch, run.length,
-                  from->quant);
+        if (fills_line && at.length == 4) {
+            widen_line(dtype, 4, at.data, pixel_step, block_step, ahead, to, run, quant);
+        } else if (fills_line && at.length == 8) {
+            widen_line(dtype, 8, at.data, pixel_step, block_step, ahead, to, run, quant);
         } else {
-            widen(dtype, now.length, now.data, pixel_step, ahead, target, run.pitch, run.length,
-                  from->quant);
+            widen_block(dtype, at.length, at.data, pixel_step, ahead, to, run, quant);
+            end = at.channel + at.length;
+        }
+        while (at.channel < end) {
+            next_block(from, size, &at);
         }
     }
 }

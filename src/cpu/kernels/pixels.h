@@ -6,7 +6,7 @@
 
 #include "cpu/kernels/elements.h"
 
-enum { CACHE_LINE = 64 };
+enum { CACHE_LINE = 64, LINE_REALS = CACHE_LINE / sizeof(rk_real) };
 
 RK_INLINE int bytes_to_line(const char *at) { return (int)(-(uintptr_t)at % CACHE_LINE); }
 

@@ -106,6 +106,21 @@ static void plan_tiles(plan *p) {
     }
 }
 
+/* A few large boxes are cut up among the threads, where no tables make the bits depend on that. */
+static void plan_more_tiles(plan *p, int threads) {
+    const rk_job *job = p->job;
+    const int64_t tasks = job->patches.count * p->tiles * p->groups;
+    const double pixels = (double)rk_view_pixels(&job->patches) +
+                          (p->direct == WINDOWS ? (double)rk_view_pixels(job->maps) / 16 : 0);
+    if (job->pass == ROIKIT_FORWARD && !p->has_tables && !job->rules.position_sensitive &&
+        tasks > 0 && tasks < threads && pixels * p->group > 16384) {
+        const int rows = job->patches.size[RK_Y];
+        p->tiles /= pieces(rows, p->tile[RK_Y]);
+        p->tile[RK_Y] = pieces(p->tile[RK_Y], 2 * threads / (int)tasks);
+        p->tiles *= pieces(rows, p->tile[RK_Y]);
+    }
+}
+
 static void plan_window(const plan *p, const rk_view *map, int slab_bytes, int window[RK_AXES]) {
     int columns = p->is_narrow ? MOST_NARROW_COLUMNS : SLOT_BYTES / pixel_bytes(p);
     if (!p->maps_in_place) {
@@ -302,6 +317,7 @@ static void make_plan(const rk_job *given, int threads, plan *p) {
     plan_sets(p);
     plan_channels(p, slab_bytes);
     plan_tiles(p);
+    plan_more_tiles(p, threads);
     plan_notes(p);
     plan_light_boxes(p);
     plan_sharing(p);

@@ -77,9 +77,10 @@ RK_INLINE double reads_per_element(const worker *w, int level) {
 
 /* In place, windows use more of each cache line than samples, and blocks are whole vectors. */
 RK_INLINE double reads_for_a_slab(const plan *p, const rk_view *map) {
-    bool has_vectors =
-        map->block >= RK_LANES && p->bin_sets * p->set_size == 1 && map->dtype == RK_REAL_DTYPE;
-    return has_vectors ? 2 : (p->direct == WINDOWS ? 0.6 : 0.25);
+    if (map->block > 1 && p->bin_sets * p->set_size == 1 && map->dtype == RK_REAL_DTYPE) {
+        return map->block >= RK_LANES ? 2 : 1;
+    }
+    return p->direct == WINDOWS ? 0.6 : 0.25;
 }
 
 /* Transposing a pixel costs about as much as reading it once in place. */
@@ -116,9 +117,10 @@ static bool move_to_whole_map(worker *w, int level, int image, const channel_gro
     w->served.view = NULL;
     /* Where the slab cannot hold the map, it would take such boxes one by one. */
     const bool is_light =
-        shares && p->taps_in_tile <= 64 &&
-        (!is_covered || (!window_holds_map(p, level) &&
-                         reads_per_element(w, level) < 4 * reads_for_a_slab(p, map)));
+        shares && p->taps_in_tile <= (map->block > 1 ? 256 : 64) &&
+        (!is_covered ||
+         (!window_holds_map(p, level) &&
+          (map->block > 1 || reads_per_element(w, level) < 4 * reads_for_a_slab(p, map))));
     if (p->maps_in_place || is_light) {
         read_in_place(w, level, group);
     } else if (is_covered && (shares || block_volume(&whole) * map_pixel_bytes(p) <= 1 << 20) &&

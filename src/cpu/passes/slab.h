@@ -103,7 +103,11 @@ RK_INLINE row_order order_for(const worker *w, const pixels *at, int level, cons
     const rk_view *map = w->slab.held.view;
     const int *size = map->size;
     const bool keeps_rows = size[RK_Z] == 1 || at->wrap[RK_Y] >= size[RK_Y];
-    const bool is_covered = keeps_rows && coverage(w, level) >= (map->block > 1 ? 1 : 0.35);
+    /* Short pieces of planes load the slowest. Wide maps leave the ring too low to keep rows long.
+     */
+    const bool is_eager =
+        map->block < 8 && length_of(window->along[RK_X]) <= 3 * SLAB_RUN && size[RK_X] <= 352;
+    const bool is_covered = keeps_rows && coverage(w, level) >= (is_eager ? 0.35 : 1);
     const int width = rk_min(at->wrap[RK_X], size[RK_X] - at->origin[RK_X]);
     const int first = is_covered ? 0 : (window->along[RK_X].first - at->origin[RK_X]) / SLAB_RUN;
     const int last =
@@ -133,12 +137,12 @@ static void load_runs(worker *w, const pixels *at, uint64_t runs, int y, int z) 
 
 /* Row y, and the next that the slab lacks and holds end to end. */
 static void load_whole_rows(worker *w, const pixels *at, const row_order *order, int y) {
+    enum { RUN_PIXELS = 1536 };
     slab *cache = &w->slab;
-    /* Small blocks of channels take many passes over a run, which then has to stay in L1. */
-    const int run = cache->held.view->block == 1 ? 1536 : 2 * SLAB_RUN;
     const int width = at->wrap[RK_X];
     const int slot = pixel_slot(at, RK_Y, y);
-    const int most = rk_min(rk_min(order->end - y, at->wrap[RK_Y] - slot), pieces(run, width));
+    const int most =
+        rk_min(rk_min(order->end - y, at->wrap[RK_Y] - slot), pieces(RUN_PIXELS, width));
     slab_row *row = &cache->bank[slot];
     int end = y;
     do {
