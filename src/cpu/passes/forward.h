@@ -124,17 +124,13 @@ typedef struct {
     int64_t items, parts, groups;
 } forward_tasks;
 
-/* Else all groups read the same pixels in place, and threads that keep together share them in L3.
- */
-RK_INLINE bool has_own_pixels(const plan *p) { return !p->maps_in_place || p->bin_sets > 1; }
-
 static void forward_task(worker *w, const void *details, size_t task) {
     const forward_tasks *tasks = details;
     const plan *p = w->plan;
     /* A worker stays with its notes if it has any, and else with its group's pixels. Groups share
      * cache lines of the output, so each starts at other boxes if their order allows. */
     const int64_t index = (int64_t)task;
-    const bool is_by_group = has_own_pixels(p) && !p->keeps_notes;
+    const bool is_by_group = (!p->maps_in_place || p->bin_sets > 1) && !p->keeps_notes;
     const int64_t group = is_by_group ? index / tasks->parts : index % tasks->groups;
     const int64_t shift = p->order == BY_POSITION ? 0 : group * tasks->parts / tasks->groups;
     const int64_t part = is_by_group ? (index + shift) % tasks->parts : index / tasks->groups;
@@ -173,8 +169,9 @@ static void run_forward(const crew *team) {
     int64_t most =
         p->boxes_in_batch > 1 ? pieces((int)tasks.items, 2 * p->boxes_in_batch) : tasks.items;
     tasks.parts = parts_for(team, most, tasks.groups, p->sweeps ? 8 : (p->maps_in_place ? 16 : 4));
+    /* Sweeps that keep together share their pixels in L3. */
     run_tasks(team, forward_task, &tasks, tasks.parts * tasks.groups,
-              has_own_pixels(p) ? IN_STRETCHES : IN_ORDER);
+              p->sweeps ? IN_ORDER : IN_STRETCHES);
 }
 
 #endif
