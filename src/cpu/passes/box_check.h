@@ -21,6 +21,13 @@ static bool refuse_box(const rk_job *job, int row, bool is_index, roikit_status 
 
 RK_INLINE vreal vabs(vreal value) { return vmax(value, -value); }
 
+/* Goes from left to right within each few rows, so that neighbours find their pixels in L2.
+ * `across` is a share of the width. */
+RK_INLINE vint place_in_row_order(vint start, vreal across) {
+    enum { ROWS = 16 };
+    return (start & -ROWS) + vint_of(across * (rk_real)ROWS);
+}
+
 /* Of RK_LANES boxes: the strip of each one's middle, then its start along the major axis, and how
  * many pixels it reads. */
 RK_INLINE void note_positions(int form, const rk_job *job, const box_lanes *boxes, int first,
@@ -28,6 +35,7 @@ RK_INLINE void note_positions(int form, const rk_job *job, const box_lanes *boxe
     const rk_rules rules = rules_of(form, job);
     vint band = {0};
     vint start = {0};
+    vreal across = {0};
     vreal pixels = vsplat(1);
     for (int axis = 0; axis < rules.dims; axis++) {
         const bool is_banded = axis == RK_X && rules.dims > 1;
@@ -39,10 +47,15 @@ RK_INLINE void note_positions(int form, const rk_job *job, const box_lanes *boxe
         vreal low = rules.rotated ? c1 - side / 2 : vmin(c1, c2);
         low = vmax(vmin(is_banded ? low + side / 2 : low, size - 1), vsplat(0));
         start = vint_of(low);
+        across = is_banded ? low / vmax(size, vsplat(1)) : across;
         band = is_banded ? vint_of(low / (rk_real)rk_max(list->strip, 1)) : band;
         int samples = rules.sampling == RK_POINT ? 1 : rules.ratio[axis];
         vreal most = samples > 0 ? vsplat((rk_real)(2 * samples * job->patches.size[axis])) : size;
         pixels *= vmin(side + 1, vmin(size, most));
+    }
+    if (rules.dims == 2 && list->strip == MOST_SLAB_COLUMNS &&
+        rk_job_levels(job)->size[RK_X] <= HIGH_RING_COLUMNS) {
+        start = place_in_row_order(start, across);
     }
     for (int lane = 0; lane < rk_min(RK_LANES, boxes->count - first); lane++) {
         int row = first_row + first + lane;

@@ -22,7 +22,8 @@ enum {
     MOST_ROWS = 1024, /* of a window or a tile */
     MOST_NARROW_COLUMNS = 1024,
     SLAB_RUN = 16, /* pixels that a slab loads at a time */
-    MOST_SLAB_COLUMNS = 512
+    MOST_SLAB_COLUMNS = 512,
+    HIGH_RING_COLUMNS = 352 /* up to this width, a slab has rows to spare under most boxes */
 };
 
 /* An output that would push its own input out of the cache. Tests lower it. */

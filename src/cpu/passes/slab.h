@@ -103,10 +103,10 @@ RK_INLINE row_order order_for(const worker *w, const pixels *at, int level, cons
     const rk_view *map = w->slab.held.view;
     const int *size = map->size;
     const bool keeps_rows = size[RK_Z] == 1 || at->wrap[RK_Y] >= size[RK_Y];
-    /* Short pieces of planes load the slowest. Wide maps leave the ring too low to keep rows long.
+    /* Short pieces of planes load the slowest.
      */
-    const bool is_eager =
-        map->block < 8 && length_of(window->along[RK_X]) <= 3 * SLAB_RUN && size[RK_X] <= 352;
+    const bool is_eager = map->block < 8 && length_of(window->along[RK_X]) <= 3 * SLAB_RUN &&
+                          size[RK_X] <= HIGH_RING_COLUMNS;
     const bool is_covered = keeps_rows && coverage(w, level) >= (is_eager ? 0.35 : 1);
     const int width = rk_min(at->wrap[RK_X], size[RK_X] - at->origin[RK_X]);
     const int first = is_covered ? 0 : (window->along[RK_X].first - at->origin[RK_X]) / SLAB_RUN;
