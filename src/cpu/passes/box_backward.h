@@ -113,10 +113,11 @@ static void add_tile_slopes(worker *w, const placed_box *box, const channel_grou
             build_table(&job->rules, &box->axis[i / 2], bins->along[i / 2], all.now.along[i / 2],
                         i % 2, &w->slopes[i % 2][i / 2]);
         }
-        pixels from = fetch_rows(w, &map, box->level, &all.now, &w->tables[RK_Y], &w->tables[RK_Z]);
+        const pixels *from =
+            fetch_rows(w, &map, box->level, &all.now, &w->tables[RK_Y], &w->tables[RK_Z]);
         slope_row row;
-        list_slope_row(w, group, &from, &grad, &row);
-        add_window_slopes(w, &row, &from, &grad, sums);
+        list_slope_row(w, group, from, &grad, &row);
+        add_window_slopes(w, &row, from, &grad, sums);
     } while (next_window(&all));
     for (int i = 0; i < 2 * job->rules.dims; i++) {
         int column = rk_coordinate_of(job->rules, i / 2, i % 2);

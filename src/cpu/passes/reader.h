@@ -55,7 +55,7 @@ static void read_from_slab(worker *w, int level, int image, const channel_group 
     const plan *p = w->plan;
     const slice map = map_slice(p, &p->job->maps[level], image, group);
     channels *from = &w->reader;
-    from->at = fetch_window(w, &map, level, window);
+    from->at = *fetch_window(w, &map, level, window);
     from->is_in_slab = true;
     from->is_compact = false;
     from->quant = p->quant;

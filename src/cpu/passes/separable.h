@@ -104,13 +104,13 @@ static void sum_tile(worker *w, const placed_box *box, const channel_group *grou
             tile_recipe tile;
             tile.sources = all.now;
             tile.sources.along[RK_X] = w->tables[RK_X].sources;
-            pixels from =
+            const pixels *from =
                 fetch_rows(w, &map, box->level, &tile.sources, &w->tables[RK_Y], &w->tables[RK_Z]);
 
-            make_recipe(w, w->tables, &from, is_exact ? exact_length(p, group) : group->length, &to,
+            make_recipe(w, w->tables, from, is_exact ? exact_length(p, group) : group->length, &to,
                         &tile);
             choose_order(w, box, &tile);
-            apply_recipe(w, &tile, &from, &to);
+            apply_recipe(w, &tile, from, &to);
             if (takes_note) {
                 keep_note(w, &tile);
             }
@@ -125,11 +125,11 @@ static void sum_noted_tile(worker *w, int row, const channel_group *group,
     const plan *p = w->plan;
     const int level = w->boxes->level[row];
     slice map = map_slice(p, &p->job->maps[level], w->boxes->image[row], group);
-    pixels from = fetch_rows(w, &map, level, &tile->sources, &tile->y, &tile->z);
+    const pixels *from = fetch_rows(w, &map, level, &tile->sources, &tile->y, &tile->z);
     block bins = block_of_size(p->tile);
     destination to = destination_for(w, patch_slice(p, &p->job->patches, row, group), &bins,
                                      w->tile[0], IN_PLACE);
-    apply_recipe(w, tile, &from, &to);
+    apply_recipe(w, tile, from, &to);
     tile_is_done(w, &to);
 }
 

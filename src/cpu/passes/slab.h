@@ -57,35 +57,53 @@ RK_INLINE bool is_only_window(const windows *all) {
     return memcmp(&all->now, &all->reach, sizeof(block)) == 0;
 }
 
+RK_INLINE bool holds_slice(const slab *cache, const slice *map) {
+    return cache->held.view == map->view && cache->held.image == map->image &&
+           cache->held.first == map->first;
+}
+
 /* How many times the boxes read each pixel of a level. */
 RK_INLINE double coverage(const worker *w, int level) {
     const rk_view *map = &w->plan->job->maps[level];
     return w->boxes->pixels[level] / ((double)rk_view_pixels(map) * map->count);
 }
 
-/* Where a window's pixels are, once fetch_row has been called for each row that is read. */
-static pixels open_window(worker *w, const slice *map, int level, const block *window) {
+static RK_NOINLINE void move_slab(worker *w, const slice *map, int level, const block *window) {
     const plan *p = w->plan;
-    if (p->maps_in_place) {
-        return pixels_in_place(map);
-    }
     slab *cache = &w->slab;
     const int *size = p->window[level];
-    block whole = block_of_size(size);
-    pixels at = dense_pixels(cache->reals, &whole, p->pitch * p->set_size);
+    const block whole = block_of_size(size);
+    pixels *at = &cache->at;
+    *at = dense_pixels(cache->reals, &whole, p->pitch * p->set_size);
     for (int axis = 0; axis < RK_AXES; axis++) {
         int first = window->along[axis].first;
-        at.origin[axis] = first < size[axis] ? 0 : first - first % size[axis];
-        at.wrap[axis] = size[axis];
+        at->origin[axis] = first < size[axis] ? 0 : first - first % size[axis];
+        at->wrap[axis] = size[axis];
     }
-    ptrdiff_t bank = at.origin[RK_X] > 0 ? at.origin[RK_X] / size[RK_X] % p->banks[level] : 0;
-    at.data += bank * at.plane_stride;
+    ptrdiff_t bank = at->origin[RK_X] > 0 ? at->origin[RK_X] / size[RK_X] % p->banks[level] : 0;
+    at->data += bank * at->plane_stride;
     cache->bank = cache->rows + bank * size[RK_Y] * size[RK_Z];
-    if (cache->held.view != map->view || cache->held.image != map->image ||
-        cache->held.first != map->first) {
+    if (!holds_slice(cache, map)) {
         cache->held = *map;
         cache->era++;
         cache->whole_rows = rk_span_of(0, 0);
+    }
+}
+
+/* Where a window's pixels are, once fetch_row has been called for each row that is read. */
+RK_INLINE const pixels *open_window(worker *w, const slice *map, int level, const block *window) {
+    pixels *at = &w->slab.at;
+    if (w->plan->maps_in_place) {
+        *at = pixels_in_place(map);
+        return at;
+    }
+    bool stays = holds_slice(&w->slab, map);
+    RK_UNROLL for (int axis = 0; axis < RK_AXES; axis++) {
+        stays &=
+            (unsigned)(window->along[axis].first - at->origin[axis]) < (unsigned)at->wrap[axis];
+    }
+    if (!stays) {
+        move_slab(w, map, level, window);
     }
     return at;
 }
@@ -186,16 +204,16 @@ RK_INLINE void note_rows(worker *w, const pixels *at, rk_span rows, bool are_who
 }
 
 /* All of a window's pixels. */
-static pixels fetch_window(worker *w, const slice *map, int level, const block *window) {
-    pixels at = open_window(w, map, level, window);
+static const pixels *fetch_window(worker *w, const slice *map, int level, const block *window) {
+    const pixels *at = open_window(w, map, level, window);
     if (needs_rows(w, window, window->along[RK_Y])) {
-        const row_order order = order_for(w, &at, level, window);
+        const row_order order = order_for(w, at, level, window);
         for (int z = window->along[RK_Z].first; z < window->along[RK_Z].end; z++) {
             for (int y = window->along[RK_Y].first; y < window->along[RK_Y].end; y++) {
-                fetch_row(w, &at, &order, y, z);
+                fetch_row(w, at, &order, y, z);
             }
         }
-        note_rows(w, &at, window->along[RK_Y], order.is_whole);
+        note_rows(w, at, window->along[RK_Y], order.is_whole);
     }
     return at;
 }
@@ -208,19 +226,19 @@ RK_INLINE int nth_source(const table *t, int i) {
 }
 
 /* Only the rows of a window that two tables name. */
-static pixels fetch_rows(worker *w, const slice *map, int level, const block *window,
-                         const table *y, const table *z) {
-    pixels at = open_window(w, map, level, window);
+static const pixels *fetch_rows(worker *w, const slice *map, int level, const block *window,
+                                const table *y, const table *z) {
+    const pixels *at = open_window(w, map, level, window);
     if (needs_rows(w, window, y->sources)) {
-        const row_order order = order_for(w, &at, level, window);
+        const row_order order = order_for(w, at, level, window);
         const table rows = *y;
         for (int i = 0; i < source_count(z); i++) {
             int plane = nth_source(z, i);
             for (int j = 0; j < source_count(&rows); j++) {
-                fetch_row(w, &at, &order, nth_source(&rows, j), plane);
+                fetch_row(w, at, &order, nth_source(&rows, j), plane);
             }
         }
-        note_rows(w, &at, rows.sources, order.is_whole && !has_gaps(&rows) && source_count(z) > 0);
+        note_rows(w, at, rows.sources, order.is_whole && !has_gaps(&rows) && source_count(z) > 0);
     }
     return at;
 }

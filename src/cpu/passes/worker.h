@@ -33,6 +33,7 @@ typedef struct {
     int row_count;
     uint64_t era; /* counts the slices that it has held */
     slice held;
+    pixels at;          /* of the open window */
     rk_span whole_rows; /* some that it holds from end to end */
 } slab;
 
