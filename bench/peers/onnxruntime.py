@@ -1,3 +1,4 @@
+import ctypes
 import os
 from collections.abc import Callable
 from functools import partial
@@ -10,9 +11,21 @@ from onnx import TensorProto, helper
 
 from bench.job import Entry, Job
 from bench.peers import ONNX_KINDS, Level, by_level
+from bench.timing import SelfTimed, time_once
 from bench.workloads import aligned_empty
 
 VERSION = f"ONNX Runtime {onnxruntime.__version__}"
+
+_CPUS = sorted(os.sched_getaffinity(0))
+_current_cpu = ctypes.CDLL(None).sched_getcpu
+
+
+def _time_off_the_pool(run: Callable[[], object]) -> float:
+    """From the one CPU that has no pinned thread. A short turn could stay on another throughout."""
+    if _current_cpu() != _CPUS[0]:
+        os.sched_setaffinity(0, _CPUS[:1])
+        os.sched_setaffinity(0, _CPUS)
+    return time_once(run)
 
 
 def enter(open_session: Callable[..., Any], threads: int, level: Level) -> Entry:
@@ -45,7 +58,7 @@ def enter(open_session: Callable[..., Any], threads: int, level: Level) -> Entry
     options.intra_op_num_threads = threads
     options.add_session_config_entry("session.force_spinning_stop", "1")  # a pool for each level
     # Pinned, as they are with the default count. Processors are numbered from 1.
-    cpus = list(islice(cycle(sorted(os.sched_getaffinity(0))), 1, threads))
+    cpus = list(islice(cycle(_CPUS), 1, threads))
     if cpus:
         pins = ";".join(str(cpu + 1) for cpu in cpus)
         options.add_session_config_entry("session.intra_op_thread_affinities", pins)
@@ -57,7 +70,7 @@ def enter(open_session: Callable[..., Any], threads: int, level: Level) -> Entry
     binding.bind_output("y", "cpu", 0, result.dtype, result.shape, result.ctypes.data)
     binding.arrays = feed, result  # it holds bare addresses
     run = partial(session.run_with_iobinding, binding)
-    return Entry(run, lambda: (run(), result)[-1])
+    return Entry(SelfTimed(partial(_time_off_the_pool, run)), lambda: (run(), result)[-1])
 
 
 def prepare(job: Job, threads: int) -> dict[str, Entry]:
