@@ -187,6 +187,53 @@ static void maps_that_no_window_holds(void) {
     }
 }
 
+/* Low boxes cover a map that is higher than the slab, which then loads rows ahead of them. */
+static void a_ring_of_whole_rows(void) {
+    static const operation operations[] = {ALIGN, ALIGN_MAX, POOL_MAX, PS_POOL};
+    static double rows[200][MOST_COLUMNS];
+    uint64_t state = 1;
+    for (int i = 0; i < rounds(COUNT(operations)); i++) {
+        const int width = random_between(&state, 100, 350);
+        const int height = 60000 / width;
+        for (int box = 0; box < COUNT(rows); box++) {
+            rows[box][1] = random_real(&state, -5, width);
+            rows[box][2] = random_real(&state, -5, height);
+            rows[box][3] = rows[box][1] + random_size(&state, 60);
+            rows[box][4] = rows[box][2] + random_size(&state, height);
+        }
+        problem problem = problem_of(operations[i % COUNT(operations)], ROIKIT_FORWARD);
+        problem.rows = rows[0];
+        problem.images = 1;
+        problem.boxes = COUNT(rows);
+        problem.channels = is_position_sensitive(&problem) ? 8 : 17;
+        set_sizes(&problem, 1, height, width);
+        set_bins(&problem, 1, is_position_sensitive(&problem) ? 1 : 9,
+                 is_position_sensitive(&problem) ? 2 : 8);
+        form forms[] = {{ROIKIT_NHWC, .at_end = true}, {ROIKIT_CNHWC, .block = 4}};
+        check_forms(problem, forms, COUNT(forms), 3);
+    }
+}
+
+/* Float32 is added in place, and float16 by way of a region's sums. */
+static void gradients_that_few_samples_touch(void) {
+    uint64_t state = 1;
+    for (int i = 0; i < rounds(3) * OPERATIONS; i++) {
+        problem problem = problem_of((operation)(i % OPERATIONS), ROIKIT_BACKWARD);
+        problem.seed = (uint64_t)i;
+        problem.boxes = 3;
+        problem.channels = random_size(&state, 20);
+        for (int axis = 0; axis < AXES && takes_align_params(&problem); axis++) {
+            problem.params.align.sampling_ratio[axis] = 1;
+        }
+        set_sizes(&problem, 4, 20, dims_of(&problem) == 1 ? 1500 : 70);
+        set_bins(&problem, 1, 2, 2);
+        form forms[] = {{ROIKIT_NHWC, .at_end = true},
+                        {ROIKIT_NCHW, .dtype = ROIKIT_FLOAT16},
+                        random_float32_geometry(&state, problem.pass)};
+        check_forms(problem, forms, COUNT(forms), 3);
+    }
+}
+
 static void wide_pixels_under_many_boxes(void) {
     static const operation operations[] = {ALIGN, PYRAMID, ALIGN_MAX, ALIGN_TAP_MAX, ROTATED, CROP};
     for (int i = 0; i < COUNT(operations); i++) {
@@ -230,5 +277,7 @@ const test tests[] = {TEST(every_channel_tail),
                       TEST(every_type_and_layout_at_every_tail),
                       TEST(random_problems_in_random_forms),
                       TEST(maps_that_no_window_holds),
+                      TEST(a_ring_of_whole_rows),
+                      TEST(gradients_that_few_samples_touch),
                       TEST(backward_is_the_transpose_of_forward),
                       {0}};

@@ -53,6 +53,19 @@ static void every_operator_and_pass(void) {
     }
 }
 
+static void fewer_boxes_than_threads(void) {
+    static const operation operations[] = {ALIGN, ALIGN_MAX, ROTATED, POOL_MAX};
+    for (int i = 0; i < 2 * COUNT(operations); i++) {
+        problem problem = problem_of(operations[i / 2], ROIKIT_FORWARD);
+        problem.seed = (uint64_t)i;
+        problem.boxes = 2;
+        problem.channels = i % 2 ? 3 : 40;
+        set_sizes(&problem, 1, 30, 40);
+        set_bins(&problem, 1, i % 2 ? 300 : 23, 21);
+        check_repeats(problem);
+    }
+}
+
 static void random_problems(void) {
     for (int seed = 0; seed < rounds(300); seed++) {
         problem problem = random_problem(2000000 + (uint64_t)seed);
@@ -63,5 +76,8 @@ static void random_problems(void) {
     }
 }
 
-const test tests[] = {
-    TEST(piled_up_gradients), TEST(every_operator_and_pass), TEST(random_problems), {0}};
+const test tests[] = {TEST(piled_up_gradients),
+                      TEST(every_operator_and_pass),
+                      TEST(fewer_boxes_than_threads),
+                      TEST(random_problems),
+                      {0}};

@@ -25,7 +25,7 @@ static bool is_sparse(const plan *p, const box_list *boxes) {
         const rk_view *map = &job->map_grads[level];
         /* An index counts pixels through whole rows. */
         is_possible &=
-            can_add_in_place(map) &&
+            can_add_in_place(map) && !has_padding(p, map) &&
             (!job->has_indices || map->stride[RK_Y] == map->stride[RK_X] * map->size[RK_X]);
         pixels += (double)rk_view_pixels(map) * map->count;
         covered += job->has_indices ? 0 : boxes->pixels[level];
