@@ -168,7 +168,8 @@ static void run_forward(const crew *team) {
      * pixels around it. */
     int64_t most =
         p->boxes_in_batch > 1 ? pieces((int)tasks.items, 2 * p->boxes_in_batch) : tasks.items;
-    tasks.parts = parts_for(team, most, tasks.groups, p->sweeps ? 8 : (p->maps_in_place ? 16 : 4));
+    int to_a_worker = p->maps_in_place ? (p->sweeps ? 8 : 16) : (p->groups > 1 ? 2 : 4);
+    tasks.parts = parts_for(team, most, tasks.groups, to_a_worker);
     /* Sweeps that keep together share their pixels in L3. */
     run_tasks(team, forward_task, &tasks, tasks.parts * tasks.groups,
               p->sweeps ? IN_ORDER : IN_STRETCHES);

@@ -170,9 +170,11 @@ static void plan_region(const plan *p, const rk_view *map, int slab_bytes, int t
      * of few channels take longer to list than to add. */
     bool repeats_much = p->job->has_indices || p->order == BY_MAP ||
                         (p->job->rules.rotated && p->pitch <= RK_LANES);
-    int tasks = threads == 1 || repeats_much ? threads : (is_wide ? 3 : 2) * threads;
+    int tasks = threads == 1 || repeats_much
+                    ? threads
+                    : (is_wide || (p->is_narrow && p->tiles > 1) ? 6 : 2) * threads;
     int wanted = (int)((tasks + others - 1) / others);
-    int bands = rk_max(pieces(size, region[major]), rk_min(wanted, size / 4));
+    int bands = rk_max(pieces(size, region[major]), rk_min(wanted, size / 2));
     region[major] = pieces(size, bands);
 }
 
