@@ -118,8 +118,7 @@ enum { GATHERING = 0, SINGLY = -1 };
              c_ += (widest)*RK_LANES) {                                                            \
             function(vector_chunk(from, c_, widest, RK_LANES), __VA_ARGS__);                       \
         }                                                                                          \
-        for (; (widest) > 1 && (from).dtype == RK_REAL_DTYPE && c_ + RK_LANES < (from).contiguous; \
-             c_ += 2 * RK_LANES) {                                                                 \
+        for (; (widest) > 1 && c_ + RK_LANES < (from).contiguous; c_ += 2 * RK_LANES) {            \
             function(two_vectors(from, c_), __VA_ARGS__);                                          \
         }                                                                                          \
         for (; (widest) > 0 && c_ < (from).count; c_ += (from).run) {                              \

@@ -212,7 +212,7 @@ RK_INLINE bool reduce_bins_by(int reduce, roikit_dtype dtype, const channels *fr
     if (is_gathered(from)) {
         return reduce_bins(taps, reduce, GATHERING, dtype, from, list, to, next);
     }
-    if (dtype == RK_REAL_DTYPE && taps == 4) {
+    if (taps == 4) {
         return reduce_bins(4, reduce, 4, dtype, from, list, to, next);
     }
     return reduce_bins(taps, reduce, 4, dtype, from, list, to, next);
