@@ -120,6 +120,28 @@ RK_INLINE void store_lanes(roikit_dtype dtype, void *to, vreal value, int lanes,
     }
 }
 
+RK_INLINE vreal gather_elements(roikit_dtype dtype, const char *data, vint bytes,
+                                quantization quant) {
+#if !defined(RK_FLOAT64)
+    if (rk_dtype_size(dtype) == 2) {
+        portable_u16 halves;
+        RK_UNROLL for (int lane = 0; lane < RK_LANES; lane++) {
+            halves[lane] = *(const uint16_t *)(data + bytes[lane]);
+        }
+        return load_vector(dtype, &halves, quant);
+    }
+    if (rk_dtype_size(dtype) == 1) {
+        portable_u8 elements;
+        RK_UNROLL for (int lane = 0; lane < RK_LANES; lane++) {
+            elements[lane] = (uint8_t)data[bytes[lane]];
+        }
+        return load_vector(dtype, &elements, quant);
+    }
+#endif
+    vreal value = vgather((const rk_real *)data, bytes >> __builtin_ctz(sizeof(rk_real)));
+    return load_vector(dtype, &value, quant);
+}
+
 RK_INLINE vreal load_reals(const rk_real *from, int lanes) {
     return load_lanes(RK_REAL_DTYPE, from, lanes, (quantization){0});
 }

@@ -118,9 +118,10 @@ RK_INLINE void load_planes(roikit_dtype dtype, const slice *from, pixel_run run)
 RK_INLINE void load_scattered(roikit_dtype dtype, const slice *from, pixel_run run) {
     size_t size = (size_t)rk_dtype_size(dtype);
     ptrdiff_t pixel_step = (ptrdiff_t)from->view->stride[RK_X] * (ptrdiff_t)size;
+    char *first = element_at(from, 0, run.x, run.y, run.z);
     for (int c = 0; c < from->count; c += RK_LANES) {
         char *channel[RK_LANES];
-        find_channels(from, c, run, channel);
+        find_channels(from, first, c, channel);
         for (int x = 0; x < run.length; x++) {
             char *target = (char *)(run.reals + (ptrdiff_t)x * run.pitch + c);
             RK_UNROLL for (size_t i = 0; i < RK_LANES; i++) {
@@ -199,7 +200,7 @@ RK_INLINE void load_run_as(roikit_dtype dtype, const slice *from, pixel_run run)
         widen(dtype, from->count, element_at(from, 0, run.x, run.y, run.z),
               (ptrdiff_t)view->stride[RK_X] * rk_dtype_size(dtype), 0, run.reals, run.pitch,
               run.length, from->quant);
-    } else if (view->stride[RK_X] == 1 && view->block == 1 && run.length > 2) {
+    } else if (view->stride[RK_X] == 1 && view->block == 1 && run.length > 1) {
         load_planes(dtype, from, run);
     } else if (is_in_blocks(from)) {
         load_blocks(dtype, from, run);

@@ -160,18 +160,22 @@ typedef struct {
     int pitch;
 } pixel_run;
 
-/* The run's first element in each of RK_LANES channels from the c-th; the last channel repeats. */
-RK_INLINE void find_channels(const slice *part, int c, pixel_run run, char *channel[RK_LANES]) {
+/* The run's first element in each of RK_LANES channels from the c-th; the last channel repeats.
+ * `first` is that of the slice's first channel. */
+RK_INLINE void find_channels(const slice *part, char *first, int c, char *channel[RK_LANES]) {
     const rk_view *view = part->view;
-    ptrdiff_t step = (ptrdiff_t)(part->step * view->block_stride) * rk_dtype_size(view->dtype);
-    channel[0] = element_at(part, c, run.x, run.y, run.z);
-    for (int i = 1; i < RK_LANES; i++) {
-        if (c + i >= part->count) {
-            channel[i] = channel[i - 1];
-        } else {
-            channel[i] = view->block == 1 ? channel[i - 1] + step
-                                          : element_at(part, c + i, run.x, run.y, run.z);
+    const ptrdiff_t size = rk_dtype_size(view->dtype);
+    if (view->block == 1) {
+        const ptrdiff_t step = (ptrdiff_t)(part->step * view->block_stride) * size;
+        RK_UNROLL for (int i = 0; i < RK_LANES; i++) {
+            channel[i] = first + rk_min(c + i, part->count - 1) * step;
         }
+        return;
+    }
+    const int64_t base = rk_channel_offset(view, part->first);
+    for (int i = 0; i < RK_LANES; i++) {
+        int own = part->first + rk_min(c + i, part->count - 1) * part->step;
+        channel[i] = first + (rk_channel_offset(view, own) - base) * size;
     }
 }
 

@@ -14,28 +14,6 @@ RK_INLINE bool samples_suit_lanes(const channels *from, int count, int samples, 
            count * ((is_real ? 6 : 9) * samples + 3 * bins) < by_channels * samples + 13 * bins;
 }
 
-RK_INLINE vreal gather_elements(roikit_dtype dtype, const char *data, vint bytes,
-                                quantization quant) {
-#if !defined(RK_FLOAT64)
-    if (rk_dtype_size(dtype) == 2) {
-        portable_u16 halves;
-        RK_UNROLL for (int lane = 0; lane < RK_LANES; lane++) {
-            halves[lane] = *(const uint16_t *)(data + bytes[lane]);
-        }
-        return load_vector(dtype, &halves, quant);
-    }
-    if (rk_dtype_size(dtype) == 1) {
-        portable_u8 elements;
-        RK_UNROLL for (int lane = 0; lane < RK_LANES; lane++) {
-            elements[lane] = (uint8_t)data[bytes[lane]];
-        }
-        return load_vector(dtype, &elements, quant);
-    }
-#endif
-    vreal value = vgather((const rk_real *)data, bytes >> __builtin_ctz(sizeof(rk_real)));
-    return load_vector(dtype, &value, quant);
-}
-
 /* One channel of every sample, and under RK_TAP_MAX the tap that has it. */
 typedef struct {
     rk_real value[BATCH];

@@ -127,10 +127,11 @@ RK_INLINE void store_planes(roikit_dtype dtype, const slice *to, pixel_run run) 
 RK_INLINE void store_scattered(roikit_dtype dtype, const slice *to, pixel_run run) {
     ptrdiff_t size = rk_dtype_size(dtype);
     ptrdiff_t pixel_step = (ptrdiff_t)to->view->stride[RK_X] * size;
+    char *first = element_at(to, 0, run.x, run.y, run.z);
     for (int c = 0; c < to->count; c += RK_LANES) {
         int lanes = rk_min(RK_LANES, to->count - c);
         char *channel[RK_LANES];
-        find_channels(to, c, run, channel);
+        find_channels(to, first, c, channel);
         for (int x = 0; x < run.length; x++) {
             const rk_real *from = run.reals + (ptrdiff_t)x * run.pitch + c;
             vreal packed = pack_vector(dtype, vload(from), to->quant);
@@ -154,7 +155,7 @@ RK_INLINE void store_run_as(roikit_dtype dtype, const slice *to, pixel_run run) 
         narrow_blocks(dtype, to->count, run.reals, run.pitch,
                       element_at(to, 0, run.x, run.y, run.z),
                       (ptrdiff_t)view->stride[RK_X] * rk_dtype_size(dtype), run.length, to->quant);
-    } else if (view->stride[RK_X] == 1 && view->block == 1 && run.length > 2) {
+    } else if (view->stride[RK_X] == 1 && view->block == 1 && run.length > 1) {
         store_planes(dtype, to, run);
     } else if (is_in_blocks(to)) {
         store_blocks(dtype, to, run);

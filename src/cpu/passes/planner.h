@@ -19,7 +19,9 @@ static int narrow_pitch(const plan *p) {
         return 0;
     }
     int pitch = rk_job_levels(job)->stride[RK_X] == channels ? channels : 1;
-    bool is_narrow = has_pitch(&job->patches, pitch);
+    /* Listing the lanes of a row has to be repaid by many rows, or by many lanes to a pixel. */
+    int most = job->rules.dims == 1 ? 2 : (job->pass == ROIKIT_BOX_BACKWARD ? 4 : RK_LANES);
+    bool is_narrow = pitch <= most && has_pitch(&job->patches, pitch);
     for (int level = 0; level < job->levels; level++) {
         is_narrow &= has_pitch(&rk_job_levels(job)[level], pitch);
     }
@@ -209,6 +211,13 @@ static bool is_worth_streaming(const rk_job *job) {
     return bytes >= RK_STREAMED_BYTES;
 }
 
+/* Kernels write these faster in place than they could stage them for streaming. */
+static bool has_ragged_results(const plan *p) {
+    const rk_view *patches = &p->job->patches;
+    return rk_writes_patches(p->job) && !p->is_narrow && has_contiguous_channels(patches) &&
+           patches->channels * (int64_t)rk_dtype_size(patches->dtype) % RK_VECTOR_BYTES != 0;
+}
+
 static void plan_notes(plan *p) {
     const rk_job *job = p->job;
     bool is_simple = p->has_tables && job->rules.dims < 3 && job->fill == 0 && p->tiles == 1;
@@ -312,7 +321,7 @@ static void make_plan(const rk_job *given, int threads, plan *p) {
                                              has_contiguous_channels(map) && is_plain);
         note_extent(map, p);
     }
-    p->streams = is_large && p->padding == 0;
+    p->streams = is_large && p->padding == 0 && !has_ragged_results(p);
     bool is_backward = job->pass == ROIKIT_BACKWARD;
     bool has_two_slabs = is_backward && job->reads_maps && !p->maps_in_place;
     int slab_bytes = p->is_narrow ? NARROW_SLAB_BYTES : SLAB_BYTES / (1 + has_two_slabs);
