@@ -46,7 +46,9 @@ static RK_NOINLINE void make_pattern(sample_pattern *pattern) {
 
 RK_INLINE void fit_pattern(const block *bins, const block *samples, int count,
                            sample_pattern *pattern) {
-    bool fits = count <= pattern->count && length_of(bins->along[RK_X]) == pattern->columns;
+    const int columns = length_of(bins->along[RK_X]);
+    const bool is_start_of_row = length_of(bins->along[RK_Y]) == 1 && columns < pattern->columns;
+    bool fits = count <= pattern->count && (columns == pattern->columns || is_start_of_row);
     RK_UNROLL for (int i = 0; i < RK_AXES; i++) {
         fits = fits && length_of(samples->along[i]) == pattern->samples[i];
     }
@@ -54,7 +56,7 @@ RK_INLINE void fit_pattern(const block *bins, const block *samples, int count,
         RK_UNROLL for (int i = 0; i < RK_AXES; i++) {
             pattern->samples[i] = length_of(samples->along[i]);
         }
-        pattern->columns = length_of(bins->along[RK_X]);
+        pattern->columns = columns;
         pattern->count = count;
         make_pattern(pattern);
     }

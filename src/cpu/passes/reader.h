@@ -116,11 +116,9 @@ static bool move_to_whole_map(worker *w, int level, int image, const channel_gro
         shares ? reads_per_element(w, level) > reads_for_a_slab(p, map) : coverage(w, level) > 2;
     w->served.view = NULL;
     /* Where the slab cannot hold the map, it would take such boxes one by one. */
-    const bool is_light =
-        shares && p->taps_in_tile <= (map->block > 1 ? 256 : 64) &&
-        (!is_covered ||
-         (!window_holds_map(p, level) &&
-          (map->block > 1 || reads_per_element(w, level) < 4 * reads_for_a_slab(p, map))));
+    const bool is_light = shares && p->taps_in_tile <= (map->block > 1 ? 256 : 64) &&
+                          reads_per_element(w, level) <=
+                              (window_holds_map(p, level) ? 1 : 6) * reads_for_a_slab(p, map);
     if (p->maps_in_place || is_light) {
         read_in_place(w, level, group);
     } else if (is_covered && (shares || block_volume(&whole) * map_pixel_bytes(p) <= 1 << 20) &&
