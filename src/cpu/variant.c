@@ -77,8 +77,7 @@ static bool run(const rk_job *job, const rk_threads *threads, rk_workspace *sour
     arena from = {(char *)workspace + -(uintptr_t)workspace % CACHE_LINE, 0};
     box_list boxes;
     carve_boxes(job, &from, &boxes);
-    boxes.strip = p.strip;
-    boxes.has_positions = p.order == BY_POSITION;
+    boxes.plan = &p;
     if (!read_boxes(job, &boxes, status)) {
         return false;
     }

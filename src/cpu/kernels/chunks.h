@@ -182,8 +182,8 @@ RK_INLINE void store_chunk(chunk part, const vreal *value, const bin_format *to,
         RK_UNROLL for (ptrdiff_t v = 0; v < part.vectors; v++) {
             vstream(reals + v * RK_LANES, value[v]);
         }
-    } else if (part.vectors == 1 &&
-               part.lanes == GATHERED_LANES) { /* as a constant, like a block of NC4HW4 */
+    } else if (part.vectors == 1 && part.lanes == GATHERED_LANES) {
+        /* The usual part of a vector, as a constant. */
         store_reals(reals, value[0], GATHERED_LANES);
     } else {
         RK_UNROLL for (ptrdiff_t v = 0; v < part.vectors; v++) {

@@ -22,7 +22,7 @@ static int64_t region_count(const plan *p, int level) {
 /* For maps of several regions. How many there are follows from the threads and from the patches'
  * layout too, and the order of additions must not. */
 RK_INLINE bool sorts_by_indices(const rk_view *map) {
-    int group = rk_min(map->channels, has_contiguous_channels(map) ? MOST_GROUP : 64);
+    int group = rk_min(map->channels, has_contiguous_channels(map) ? MOST_GROUP : GRADIENT_GROUP);
     return (double)rk_view_pixels(map) * group * sizeof(rk_real) > 4.0 * SLAB_BYTES;
 }
 

@@ -23,7 +23,7 @@ RK_INLINE vreal vabs(vreal value) { return vmax(value, -value); }
 
 /* Goes from left to right within each few rows, so that neighbours find their pixels in L2.
  * `across` is a share of the width. */
-RK_INLINE vint place_in_row_order(vint start, vreal across) {
+RK_INLINE vint row_band_key(vint start, vreal across) {
     enum { ROWS = 16 };
     return (start & -ROWS) + vint_of(across * (rk_real)ROWS);
 }
@@ -33,6 +33,7 @@ RK_INLINE vint place_in_row_order(vint start, vreal across) {
 RK_INLINE void note_positions(int form, const rk_job *job, const box_lanes *boxes, int first,
                               int first_row, box_list *list) {
     const rk_rules rules = rules_of(form, job);
+    const int strip = list->plan->strip;
     vint band = {0};
     vint start = {0};
     vreal across = {0};
@@ -48,19 +49,19 @@ RK_INLINE void note_positions(int form, const rk_job *job, const box_lanes *boxe
         low = vmax(vmin(is_banded ? low + side / 2 : low, size - 1), vsplat(0));
         start = vint_of(low);
         across = is_banded ? low / vmax(size, vsplat(1)) : across;
-        band = is_banded ? vint_of(low / (rk_real)rk_max(list->strip, 1)) : band;
+        band = is_banded ? vint_of(low / (rk_real)rk_max(strip, 1)) : band;
         int samples = rules.sampling == RK_POINT ? 1 : rules.ratio[axis];
         vreal most = samples > 0 ? vsplat((rk_real)(2 * samples * job->patches.size[axis])) : size;
         pixels *= vmin(side + 1, vmin(size, most));
     }
-    if (rules.dims == 2 && list->strip == MOST_SLAB_COLUMNS &&
+    if (rules.dims == 2 && strip == MOST_SLAB_COLUMNS &&
         rk_job_levels(job)->size[RK_X] <= HIGH_RING_COLUMNS) {
-        start = place_in_row_order(start, across);
+        start = row_band_key(start, across);
     }
     for (int lane = 0; lane < rk_min(RK_LANES, boxes->count - first); lane++) {
         int row = first_row + first + lane;
         int size = (int)boxes->size[rules.dims - 1][first + lane];
-        if (list->strip > 0) {
+        if (strip > 0) {
             list->key[row] = (uint64_t)band[lane] * (uint64_t)size +
                              (uint64_t)rk_min((int)start[lane], rk_max(size - 1, 0));
         }
@@ -80,7 +81,6 @@ RK_INLINE void read_numbers_as(roikit_dtype dtype, rk_list list, int first_row, 
 
 /* Some rows of a list of one column; zeros if it is absent. */
 static void read_numbers(const rk_list *list, int first_row, int count, double *numbers) {
-
     if (list->columns == 0) {
         memset(numbers, 0, (size_t)count * sizeof *numbers);
     } else if (list->dtype == ROIKIT_FLOAT32) {
@@ -180,7 +180,7 @@ RK_INLINE bool read_boxes_as(int form, const rk_job *job, box_list *list, roikit
         }
         keep_boxes(&boxes, rows, list->image + first, list->level + first, list->order + first);
         /* Where positions are not needed, a sample of the boxes tells how many pixels they read. */
-        for (int i = 0; i < listed && (list->strip > 0 || noted < 32); i += RK_LANES) {
+        for (int i = 0; i < listed && (list->plan->strip > 0 || noted < 32); i += RK_LANES) {
             note_positions(form, job, &boxes, i, first, list);
             noted += rk_min(listed - i, RK_LANES);
         }

@@ -10,18 +10,20 @@ RK_INLINE uint64_t first_key(const rk_job *job, const box_list *list, int image,
 
 /* Puts each map before its boxes' positions in the keys; boxes without a map come last. */
 static uint64_t finish_keys(const rk_job *job, box_list *list) {
+    const bool has_positions = list->plan->order == BY_POSITION;
     list->keys_per_map = 1;
-    for (int level = 0; list->has_positions && level < job->levels; level++) {
+    for (int level = 0; has_positions && level < job->levels; level++) {
         const int *size = rk_job_levels(job)[level].size;
-        int bands =
-            major_axis(job) == RK_X || list->strip == 0 ? 1 : pieces(size[RK_X], list->strip);
+        int bands = major_axis(job) == RK_X || list->plan->strip == 0
+                        ? 1
+                        : pieces(size[RK_X], list->plan->strip);
         uint64_t keys = (uint64_t)bands * (uint64_t)size[major_axis(job)];
         list->keys_per_map = keys > list->keys_per_map ? keys : list->keys_per_map;
     }
     uint64_t last = first_key(job, list, rk_job_levels(job)->count, 0);
     uint64_t used_bits = 0;
     for (int row = 0; row < job->patches.count; row++) {
-        uint64_t position = list->has_positions ? list->key[row] : 0;
+        uint64_t position = has_positions ? list->key[row] : 0;
         list->key[row] = list->level[row] == RK_NO_LEVEL
                              ? last
                              : position + first_key(job, list, list->image[row], list->level[row]);

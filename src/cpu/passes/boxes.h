@@ -13,12 +13,11 @@ typedef struct {
 
 /* An array for each number: whatever one core writes here, the others have to fetch. */
 typedef struct {
+    const plan *plan;
     int *image, *level; /* by row, as are the next two. RK_NO_LEVEL: its patch is zeros */
     uint64_t *key;
     box_reach *reach;
     int *order, *spare; /* rows, by key and then by number */
-    int strip;          /* these two as in the plan */
-    bool has_positions;
     uint64_t keys_per_map;
     double pixels[RK_MAX_LEVELS]; /* roughly how many the boxes read, in one channel */
 } box_list;

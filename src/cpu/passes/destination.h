@@ -19,12 +19,13 @@ typedef struct {
     block bins;
 } destination;
 
-/* Whether every vector that a kernel writes in place starts on a multiple of its size. */
-RK_INLINE bool is_aligned(const plan *p, const rk_view *view, const pixels *at) {
+/* Whether a kernel that writes in place can stream: it has rk_real, and aligned vectors. */
+RK_INLINE bool can_stream(const plan *p, const rk_view *view, const pixels *at) {
     ptrdiff_t steps = (ptrdiff_t)(view->image_stride * sizeof(rk_real)) | at->stride[RK_Y] |
                       at->stride[RK_Z] | (p->is_narrow ? 0 : at->stride[RK_X]) |
                       (p->planes > 1 ? at->plane_stride : 0);
-    return ((uintptr_t)at->data | (uintptr_t)steps) % RK_VECTOR_BYTES == 0;
+    return p->streams && rk_dtype_size(at->dtype) == sizeof(rk_real) &&
+           ((uintptr_t)at->data | (uintptr_t)steps) % RK_VECTOR_BYTES == 0;
 }
 
 /* The fastest delivery, but none before `earliest`. */
@@ -34,8 +35,9 @@ RK_INLINE destination destination_for(const worker *w, slice patch, const block 
     destination to = {.how = BY_TILE, .patch = patch, .bins = *bins};
     if (earliest <= IN_PLACE && can_read_in_place(p, patch.view, earliest == CONVERTING)) {
         to.at = pixels_in_place(&patch);
-        bool streams = p->streams && rk_dtype_size(to.at.dtype) == sizeof(rk_real);
-        if (!streams || is_aligned(p, patch.view, &to.at)) {
+        const bool streams = can_stream(p, patch.view, &to.at);
+        /* Misaligned reals are streamed by way of the tile. */
+        if (streams || !p->streams || rk_dtype_size(to.at.dtype) != sizeof(rk_real)) {
             to.mode = streams ? STREAM : OVERWRITE;
             to.how = IN_PLACE;
             return to;

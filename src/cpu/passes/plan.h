@@ -17,7 +17,8 @@ enum {
     SHARED_TILE_BYTES = 16 << 10, /* of the boxes in one batch */
     /* Streamed elements are first put in their final order, in a staging buffer. */
     STAGING_BYTES = 64 << 10,
-    MOST_BOXES = 64, /* that are read, or share a batch, at once */
+    MOST_BOXES = 64,     /* that are read, or share a batch, at once */
+    GRADIENT_GROUP = 64, /* backward, unless maps and patches have contiguous channels */
     MOST_TILE_SIDE = 256,
     MOST_ROWS = 1024, /* of a window or a tile */
     MOST_NARROW_COLUMNS = 1024,

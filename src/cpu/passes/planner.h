@@ -48,7 +48,7 @@ static int widest_group(const plan *p, int slab_bytes) {
     if (job->pass == ROIKIT_BACKWARD) {
         bool is_wide = patches_are_wide && has_contiguous_channels(job->map_grads) &&
                        !job->rules.position_sensitive && p->maps_in_place == job->reads_maps;
-        return is_wide ? MOST_GROUP : (job->rules.position_sensitive ? 32 : 64);
+        return is_wide ? MOST_GROUP : (job->rules.position_sensitive ? 32 : GRADIENT_GROUP);
     }
     if (p->maps_in_place) {
         return patches_are_wide ? MOST_GROUP : 128;
@@ -228,9 +228,10 @@ static void plan_notes(plan *p) {
                      (job->pass == ROIKIT_BACKWARD || (is_forward && !p->maps_in_place));
     p->sweeps = is_simple && is_forward && is_wide && p->maps_in_place && p->groups == 1 &&
                 job->rules.dims == 2 && job->patches.count >= 32 && !has_padding(p, &job->patches);
-    /* Backward, these maps have groups of 64 channels at most, whatever the patches' layout. */
+    /* Backward, these maps have no more than a GRADIENT_GROUP at a time, whatever the patches'
+     * layout. */
     bool has_short_groups =
-        job->patches.channels <= 64 || !has_contiguous_channels(rk_job_levels(job));
+        job->patches.channels <= GRADIENT_GROUP || !has_contiguous_channels(rk_job_levels(job));
     p->keeps_rows = p->has_tables && job->rules.dims == 2 &&
                     (job->pass == ROIKIT_BACKWARD ? has_short_groups : p->is_narrow);
     p->note_bytes = p->keeps_notes || p->sweeps ? NOTE_BYTES : 0;

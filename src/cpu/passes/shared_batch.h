@@ -33,8 +33,7 @@ static void start_shared_tiles(const shared_batch *shared, const rk_view *view, 
     if (tiles->is_in_place) {
         tiles->at = pixels_in_place(&patch);
         tiles->box_step = (ptrdiff_t)view->image_stride * rk_dtype_size(view->dtype);
-        streams = p->streams && shared->task.sums == NULL &&
-                  rk_dtype_size(view->dtype) == sizeof(rk_real) && is_aligned(p, view, &tiles->at);
+        streams = shared->task.sums == NULL && can_stream(p, view, &tiles->at);
     } else {
         block stack = shared->bins;
         stack.along[RK_Z].end = p->boxes_in_batch;

@@ -10,7 +10,7 @@
 /* One axis of each box. */
 typedef struct {
     rk_real start[BOX_ROOM], step[BOX_ROOM], last[BOX_ROOM];
-    rk_lane_int grid[BOX_ROOM], origin[BOX_ROOM], length[BOX_ROOM];
+    rk_lane_int grid[BOX_ROOM], origin[BOX_ROOM], length[BOX_ROOM], size[BOX_ROOM];
 } box_axes;
 
 typedef struct {
@@ -37,6 +37,7 @@ RK_INLINE void place_axes(rk_rules rules, int axis, int bins, placed_lanes *plac
             axes->grid[i] = own.grid;
             axes->origin[i] = own.origin;
             axes->length[i] = own.length;
+            axes->size[i] = own.size;
         }
     }
 }
@@ -177,8 +178,7 @@ RK_INLINE void list_shared_windows(const rk_rules *rules, const rk_job *job,
                                    const block *within, window_batch *restrict batch) {
     const int boxes = length_of(some);
     for (int axis = RK_X; axis <= RK_Y; axis++) {
-        const rk_axis common = {.size =
-                                    (int)placed->boxes.size[axis][some.first] - rules->skip_last,
+        const rk_axis common = {.size = (int)placed->axes[axis].size[some.first],
                                 .bins = job->patches.size[axis]};
         const rk_span bins = tile->along[axis];
         const rk_span pixels = within->along[axis];

@@ -5,57 +5,7 @@
 #define RK_CPU_PASSES_SLAB_H
 
 #include "cpu/passes/transfer.h"
-
-/* Steps through the windows that cover a reach, in row-major order. */
-typedef struct {
-    block reach, now;
-    int size[RK_AXES];
-    bool is_aligned; /* along x, to multiples of the size */
-} windows;
-
-RK_INLINE void start_window(windows *all, int axis, int first) {
-    int size = all->size[axis];
-    int base = axis == RK_X && all->is_aligned && first + 1 < all->reach.along[axis].end
-                   ? (first < size ? 0 : first - first % size)
-                   : first;
-    all->now.along[axis] = rk_span_of(first, rk_min(base + size, all->reach.along[axis].end));
-}
-
-RK_INLINE windows first_window(const plan *p, int level, const block *reach) {
-    windows all = {.reach = *reach, .is_aligned = !p->maps_in_place};
-    for (int axis = 0; axis < RK_AXES; axis++) {
-        all.size[axis] = p->window[level][axis];
-        start_window(&all, axis, reach->along[axis].first);
-    }
-    return all;
-}
-
-/* The same in pieces of up to `most`, each whole planes, whole rows or a part of one. */
-RK_INLINE windows first_piece(const block *whole, int most) {
-    windows all = {.reach = *whole};
-    RK_UNROLL for (int axis = 0; axis < RK_AXES; axis++) {
-        int length = length_of(whole->along[axis]);
-        all.size[axis] = rk_min(length, most);
-        most = length < most ? (int)((float)most / (float)length) : 1;
-        start_window(&all, axis, whole->along[axis].first);
-    }
-    return all;
-}
-
-RK_INLINE bool next_window(windows *all) {
-    for (int axis = 0; axis < RK_AXES; axis++) {
-        if (all->now.along[axis].end < all->reach.along[axis].end) {
-            start_window(all, axis, all->now.along[axis].end);
-            return true;
-        }
-        start_window(all, axis, all->reach.along[axis].first);
-    }
-    return false;
-}
-
-RK_INLINE bool is_only_window(const windows *all) {
-    return memcmp(&all->now, &all->reach, sizeof(block)) == 0;
-}
+#include "cpu/passes/windows.h"
 
 RK_INLINE bool holds_slice(const slab *cache, const slice *map) {
     return cache->held.view == map->view && cache->held.image == map->image &&
@@ -113,28 +63,30 @@ typedef struct {
     uint64_t runs; /* of each row */
     bool is_whole; /* those are all of a row of a 2D map */
     int end;       /* of the rows that may be loaded along with one that is needed */
-} row_order;
+} row_request;
 
 /* Where boxes cover a map, whole rows stream in far faster than their pieces would, and several
  * rows faster still. */
-RK_INLINE row_order order_for(const worker *w, const pixels *at, int level, const block *window) {
+RK_INLINE row_request request_for(const worker *w, const pixels *at, int level,
+                                  const block *window) {
     const rk_view *map = w->slab.held.view;
     const int *size = map->size;
     const bool keeps_rows = size[RK_Z] == 1 || at->wrap[RK_Y] >= size[RK_Y];
-    /* Short pieces of planes load the slowest.
-     */
+    /* Short pieces of planes load the slowest. */
     const bool is_eager = map->block < 8 && length_of(window->along[RK_X]) <= 3 * SLAB_RUN &&
                           size[RK_X] <= HIGH_RING_COLUMNS;
     const bool is_covered = keeps_rows && coverage(w, level) >= (is_eager ? 0.35 : 1);
-    const int width = rk_min(at->wrap[RK_X], size[RK_X] - at->origin[RK_X]);
-    const int first = is_covered ? 0 : (window->along[RK_X].first - at->origin[RK_X]) / SLAB_RUN;
-    const int last =
-        ((is_covered ? width : window->along[RK_X].end - at->origin[RK_X]) - 1) / SLAB_RUN;
+    const int left = at->origin[RK_X];
+    const int right = rk_min(left + at->wrap[RK_X], size[RK_X]);
+    const rk_span columns = is_covered ? rk_span_of(left, right) : window->along[RK_X];
+    const int first = (columns.first - left) / SLAB_RUN;
+    const int last = (columns.end - 1 - left) / SLAB_RUN;
     const rk_span rows = window->along[RK_Y];
-    return (row_order){(UINT64_MAX << first) & (UINT64_MAX >> (63 - last)),
-                       size[RK_Z] == 1 && width == size[RK_X] && first == 0 &&
-                           (last + 1) * SLAB_RUN >= width,
-                       is_covered ? rk_min(rows.first + at->wrap[RK_Y], size[RK_Y]) : rows.end};
+    return (row_request){.runs = (UINT64_MAX << first) & (UINT64_MAX >> (63 - last)),
+                         .is_whole = size[RK_Z] == 1 && right - left == size[RK_X] && first == 0 &&
+                                     (last + 1) * SLAB_RUN >= right,
+                         .end = is_covered ? rk_min(rows.first + at->wrap[RK_Y], size[RK_Y])
+                                           : rows.end};
 }
 
 static void load_runs(worker *w, const pixels *at, uint64_t runs, int y, int z) {
@@ -153,35 +105,35 @@ static void load_runs(worker *w, const pixels *at, uint64_t runs, int y, int z) 
     }
 }
 
-/* Row y, and the next that the slab lacks and holds end to end. */
-static void load_whole_rows(worker *w, const pixels *at, const row_order *order, int y) {
+/* Row y, and with it those after it that the slab lacks, as far as they lie end to end there. */
+static void load_whole_rows(worker *w, const pixels *at, const row_request *request, int y) {
     enum { RUN_PIXELS = 1536 };
     slab *cache = &w->slab;
     const int width = at->wrap[RK_X];
     const int slot = pixel_slot(at, RK_Y, y);
     const int most =
-        rk_min(rk_min(order->end - y, at->wrap[RK_Y] - slot), pieces(RUN_PIXELS, width));
+        rk_min(rk_min(request->end - y, at->wrap[RK_Y] - slot), pieces(RUN_PIXELS, width));
     slab_row *row = &cache->bank[slot];
     int end = y;
     do {
-        *row++ = (slab_row){cache->era, end++, 0, 0, order->runs};
+        *row++ = (slab_row){cache->era, end++, 0, 0, request->runs};
     } while (end < y + most &&
-             (row->era != cache->era || row->y != end || row->runs != order->runs));
+             (row->era != cache->era || row->y != end || row->runs != request->runs));
     cache->whole_rows.first = rk_max(cache->whole_rows.first, end - at->wrap[RK_Y]);
     transfer(w, LOAD, &cache->held, &(block){{{0, width}, {y, end}, {0, 1}}}, at);
 }
 
-RK_INLINE void fetch_row(worker *w, const pixels *at, const row_order *order, int y, int z) {
+RK_INLINE void fetch_row(worker *w, const pixels *at, const row_request *request, int y, int z) {
     slab_row *row =
         &w->slab.bank[pixel_slot(at, RK_Z, z) * at->wrap[RK_Y] + pixel_slot(at, RK_Y, y)];
     if (row->era != w->slab.era || row->y != y || row->z != z || row->first_x != at->origin[RK_X]) {
         *row = (slab_row){w->slab.era, y, z, at->origin[RK_X], 0};
     }
-    if (order->is_whole && row->runs == 0) {
-        load_whole_rows(w, at, order, y);
-    } else if ((order->runs & ~row->runs) != 0) {
-        load_runs(w, at, order->runs & ~row->runs, y, z);
-        row->runs |= order->runs;
+    if (request->is_whole && row->runs == 0) {
+        load_whole_rows(w, at, request, y);
+    } else if ((request->runs & ~row->runs) != 0) {
+        load_runs(w, at, request->runs & ~row->runs, y, z);
+        row->runs |= request->runs;
     }
 }
 
@@ -207,13 +159,13 @@ RK_INLINE void note_rows(worker *w, const pixels *at, rk_span rows, bool are_who
 static const pixels *fetch_window(worker *w, const slice *map, int level, const block *window) {
     const pixels *at = open_window(w, map, level, window);
     if (needs_rows(w, window, window->along[RK_Y])) {
-        const row_order order = order_for(w, at, level, window);
+        const row_request request = request_for(w, at, level, window);
         for (int z = window->along[RK_Z].first; z < window->along[RK_Z].end; z++) {
             for (int y = window->along[RK_Y].first; y < window->along[RK_Y].end; y++) {
-                fetch_row(w, at, &order, y, z);
+                fetch_row(w, at, &request, y, z);
             }
         }
-        note_rows(w, at, window->along[RK_Y], order.is_whole);
+        note_rows(w, at, window->along[RK_Y], request.is_whole);
     }
     return at;
 }
@@ -230,15 +182,15 @@ static const pixels *fetch_rows(worker *w, const slice *map, int level, const bl
                                 const table *y, const table *z) {
     const pixels *at = open_window(w, map, level, window);
     if (needs_rows(w, window, y->sources)) {
-        const row_order order = order_for(w, at, level, window);
+        const row_request request = request_for(w, at, level, window);
         const table rows = *y;
         for (int i = 0; i < source_count(z); i++) {
             int plane = nth_source(z, i);
             for (int j = 0; j < source_count(&rows); j++) {
-                fetch_row(w, at, &order, nth_source(&rows, j), plane);
+                fetch_row(w, at, &request, nth_source(&rows, j), plane);
             }
         }
-        note_rows(w, at, rows.sources, order.is_whole && !has_gaps(&rows) && source_count(z) > 0);
+        note_rows(w, at, rows.sources, request.is_whole && !has_gaps(&rows) && source_count(z) > 0);
     }
     return at;
 }

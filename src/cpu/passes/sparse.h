@@ -42,6 +42,7 @@ static void clear_part(worker *w, const void *details, size_t task) {
     const rk_job *job = w->plan->job;
     const int64_t parts = *(const int64_t *)details;
     const int64_t part = (int64_t)task % parts;
+    const int image = (int)((int64_t)task / parts);
     for (int level = 0; level < job->levels; level++) {
         const rk_view *map = &job->map_grads[level];
         const bool is_by_row = has_contiguous_channels(map);
@@ -54,10 +55,8 @@ static void clear_part(worker *w, const void *details, size_t task) {
             rows.along[major_axis(job)] = some;
         }
         if (!block_is_empty(&rows)) {
-            fill_block(
-                &(slice){
-                    map, (int)((int64_t)task / parts), planes.first, 1, length_of(planes), {0, 0}},
-                &rows, 0, w->plan->streams);
+            const slice grad = {map, image, planes.first, 1, length_of(planes), {0, 0}};
+            fill_block(&grad, &rows, 0, w->plan->streams);
         }
     }
 }
