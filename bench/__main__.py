@@ -14,7 +14,7 @@ from bench.timing import Options, UnavailableError, WrongResultError
 
 def parse_arguments() -> argparse.Namespace:
     listing = "\n".join(
-        f"  {name:12}{suite.help}{'' if suite.by_default else ' (only when named)'}"
+        f"  {name:15}{suite.help}{'' if suite.by_default else ' (only when named)'}"
         for name, suite in SUITES.items()
     )
     parser = argparse.ArgumentParser(
