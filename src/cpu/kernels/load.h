@@ -167,8 +167,7 @@ RK_INLINE void load_blocks(roikit_dtype dtype, const slice *from, pixel_run run)
                vsplat(0));
     }
     const ptrdiff_t block_step = (ptrdiff_t)from->view->block_stride * size;
-    const ptrdiff_t ahead =
-        run.length * pixel_step < 16 * CACHE_LINE ? row_step : 2 * PREFETCHED_BYTES;
+    const ptrdiff_t ahead = run.length <= 64 ? row_step : 2 * PREFETCHED_BYTES;
     const quantization quant = from->quant;
     for (block_cursor at = first_block(from, run); at.length > 0;) {
         rk_real *to = run.reals + at.channel;

@@ -38,7 +38,8 @@ static int slab_group(const plan *p, int bytes) {
                      rk_min(map->size[RK_Y], 56 + 44 * (p->job->levels == 1)) *
                      rk_min(map->size[RK_Z], 16);
     /* Wider groups share the work on each box among more channels, but crowd the caches. */
-    int group = volume_of(p->job->patches.size) <= (wanted <= 1024 ? 64 : 16) ? 128 : 64;
+    bool can_be_wide = wanted <= 1024 || p->job->pass == ROIKIT_BOX_BACKWARD;
+    int group = volume_of(p->job->patches.size) <= (can_be_wide ? 64 : 16) ? 128 : 64;
     while (group > 16 && wanted * group * (int64_t)sizeof(rk_real) > bytes) {
         group /= 2;
     }

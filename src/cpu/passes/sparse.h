@@ -33,7 +33,8 @@ static bool is_sparse(const plan *p, const box_list *boxes) {
     const double taps = fmax(
         (double)job->patches.count * p->taps_in_tile * (double)(p->tiles * p->bin_sets), covered);
     /* Position-sensitive sums are slow to store with channels last. */
-    const int pixels_to_a_tap = p->set_size > 1 && has_contiguous_channels(job->map_grads) ? 2 : 10;
+    const int pixels_to_a_tap =
+        p->set_size > 1 && has_contiguous_channels(job->map_grads) ? (p->is_narrow ? 2 : 4) : 10;
     return is_possible && taps * pixels_to_a_tap < pixels * (double)p->bin_sets * p->set_size;
 }
 
