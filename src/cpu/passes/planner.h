@@ -20,7 +20,7 @@ static int narrow_pitch(const plan *p) {
     }
     int pitch = rk_job_levels(job)->stride[RK_X] == channels ? channels : 1;
     /* Listing the lanes of a row has to be repaid by many rows, or by many lanes to a pixel. */
-    int most = job->rules.dims == 1 ? 2 : (job->pass == ROIKIT_BOX_BACKWARD ? 4 : RK_LANES);
+    int most = job->rules.dims == 1 ? 2 : (job->pass == ROIKIT_BOX_BACKWARD ? 4 : channels);
     /* Short rows of several planes are slower than padded pixels, if those stay in L2. */
     bool suits_slab = p->has_tables && pitch == 1 && channels >= 4 &&
                       job->patches.size[RK_X] <= 20 && rk_view_pixels(rk_job_levels(job)) <= 16384;
