@@ -180,12 +180,12 @@ RK_INLINE void find_channels(const slice *part, char *first, int c, char *channe
 }
 
 /* A strip is RK_LANES planes. So many of them fill a cache line of each pixel in scratch memory. */
-enum { LINE_STRIPS = CACHE_LINE / RK_VECTOR_BYTES };
+enum { LINE_STRIPS = LINE_REALS / RK_LANES };
 
 /* How many strips to transpose side by side, of `planes` that are left. Whole lines are the
  * fastest, unless so many planes would evict each other. */
 RK_INLINE int strips_at_once(int planes, ptrdiff_t plane_step) {
-    return planes >= LINE_STRIPS * RK_LANES && plane_step % 2048 != 0 ? LINE_STRIPS : 1;
+    return planes >= LINE_REALS && plane_step % 2048 != 0 ? LINE_STRIPS : 1;
 }
 
 /* Calls an inline function with a type and that number as constants, its first two arguments. */

@@ -112,13 +112,13 @@ static bool move_to_whole_map(worker *w, int level, int image, const channel_gro
     const block whole = block_of_size(map->size);
     /* Boxes that could share a batch are so little work that the choice would cost as much. */
     const bool shares = p->boxes_in_batch > 1;
-    const bool is_covered =
-        shares ? reads_per_element(w, level) > reads_for_a_slab(p, map) : coverage(w, level) > 2;
+    const double demand = shares ? reads_per_element(w, level) : coverage(w, level);
+    const double worth_a_slab = shares ? reads_for_a_slab(p, map) : 2;
+    const bool is_covered = demand > worth_a_slab;
     w->served.view = NULL;
     /* Where the slab cannot hold the map, it would take such boxes one by one. */
     const bool is_light = shares && p->taps_in_tile <= (map->block > 1 ? 256 : 64) &&
-                          reads_per_element(w, level) <=
-                              (window_holds_map(p, level) ? 1 : 6) * reads_for_a_slab(p, map);
+                          demand <= (window_holds_map(p, level) ? 1 : 6) * worth_a_slab;
     if (p->maps_in_place || is_light) {
         read_in_place(w, level, group);
     } else if (is_covered && (shares || block_volume(&whole) * map_pixel_bytes(p) <= 1 << 20) &&
