@@ -79,7 +79,7 @@ RK_INLINE bool check_lanes(int form, const rk_job *job, box_lanes *boxes) {
                     rk_axis_is_sound(along, line_of(boxes, rules.dims, rules.rotated, axis, i),
                                      RK_X, boxes->scale[axis][i], (int)boxes->size[axis][i]);
             }
-            is_sound &= -(vint)vload(passes);
+            is_sound &= -(vint)lanes_written(passes);
         }
         vstore(&boxes->is_sound[first], (vreal)is_sound);
         for (int j = 0; vany(~is_sound) && j < rk_coordinate_count(rules); j++) {

@@ -7,6 +7,19 @@
 
 #define RK_FOR_LANES _Pragma("GCC unroll 1") for (int lane = 0; lane < RK_LANES; lane++)
 
+/* What such a loop has just written. With int beside float64 the compiler takes half a vector at a
+ * time, and one load of both halves would wait for them to reach the cache. */
+RK_INLINE vreal lanes_written(const void *array) {
+#if defined(RK_FLOAT64) && RK_LANES == 4
+    typedef rk_real half __attribute__((vector_size(RK_VECTOR_BYTES / 2), may_alias, aligned(8)));
+    const half low = *(const half *)array;
+    const half high = *((const half *)array + 1);
+    return (vreal){low[0], low[1], high[0], high[1]};
+#else
+    return vload(array);
+#endif
+}
+
 /* Along one axis. */
 typedef struct {
     vint low, high, is_on_map;
@@ -27,9 +40,9 @@ RK_INLINE void set_lane(sample_arrays *all, int lane, rk_taps taps, int is_off_m
 }
 
 RK_INLINE lane_samples load_lane_samples(const sample_arrays *all) {
-    return (lane_samples){(vint)vload(all->low), (vint)vload(all->high),
-                          (vint)((vint)vload(all->is_off_map) == 0), vload(all->low_weight),
-                          vload(all->high_weight)};
+    return (lane_samples){(vint)lanes_written(all->low), (vint)lanes_written(all->high),
+                          (vint)((vint)lanes_written(all->is_off_map) == 0),
+                          lanes_written(all->low_weight), lanes_written(all->high_weight)};
 }
 
 /* What differs where each lane has a box of its own. */
@@ -63,7 +76,7 @@ RK_INLINE vreal spaced_positions(int spacing, rk_axis axis, const lane_axes *own
         position[lane] =
             rk_grid_position(rules, axis_in_lane(axis, own, lane), (int)p[lane], (int)k[lane]);
     }
-    return vload(position);
+    return lanes_written(position);
 }
 
 RK_INLINE vreal grid_positions(const rk_rules *rules, rk_axis axis, const lane_axes *own, vint bins,
@@ -127,7 +140,7 @@ RK_INLINE vreal point_positions(rk_axis axis, const lane_axes *own, vint bins) {
     RK_FOR_LANES {
         position[lane] = rk_point_position(axis_in_lane(axis, own, lane), (int)p[lane]);
     }
-    return vload(position);
+    return lanes_written(position);
 }
 
 RK_INLINE lane_samples point_samples(int nearest, vreal positions, int size) {
