@@ -68,6 +68,9 @@ RK_INLINE int rk_level_by_area(rk_rules rules, rk_box box, rk_thresholds thresho
     rk_real area =
         rules.rotated ? box.at[2] * box.at[3] : (box.at[2] - box.at[0]) * (box.at[3] - box.at[1]);
     int level = 0;
+#if !defined(__OPENCL_VERSION__) && !defined(__CUDACC__)
+#pragma GCC unroll 8 /* or else this loop is vectorised, and not the one over the boxes */
+#endif
     for (int i = 0; i < RK_MAX_LEVELS; i++) {
         level += area >= thresholds.area[i];
     }

@@ -271,7 +271,37 @@ static void results_in_long_runs(void) {
     }
 }
 
+/* Wide patches and large maps go a few planes at a time, and the last group may be short. */
+static void planes_in_groups(void) {
+    static const operation operations[] = {ALIGN, PYRAMID, CROP, POOL_AVG, PRECISE, ALIGN_3D};
+    uint64_t state = 1;
+    for (int i = 0; i < rounds(12) * COUNT(operations); i++) {
+        problem problem = problem_of(operations[i % COUNT(operations)], ROIKIT_FORWARD);
+        const bool is_large = i / COUNT(operations) == 0;
+        problem.seed = (uint64_t)i;
+        problem.images = is_large ? 1 : 2;
+        problem.boxes = 9;
+        problem.channels = random_between(&state, 4, is_large ? 11 : 26);
+        if (problem.operation == CROP) {
+            problem.params.crop.fill = 0.5;
+        }
+        if (is_large) {
+            set_sizes(&problem, 2, dims_of(&problem) == 3 ? 50 : 100, 1030);
+        } else {
+            set_sizes(&problem, 2, random_size(&state, 20), random_size(&state, 200));
+        }
+        set_bins(&problem, 2, random_size(&state, 12),
+                 random_between(&state, is_large ? 3 : 48, 140));
+        form forms[] = {{ROIKIT_NHWC, .at_end = true},
+                        {ROIKIT_NCHW, .dtype = ROIKIT_FLOAT16, .at_end = true},
+                        random_float32_geometry(&state, problem.pass)};
+        forms[2].layout = ROIKIT_NCHW;
+        check_forms(problem, forms, COUNT(forms), 3);
+    }
+}
+
 const test tests[] = {TEST(every_channel_tail),
+                      TEST(planes_in_groups),
                       TEST(wide_pixels_under_many_boxes),
                       TEST(results_in_long_runs),
                       TEST(every_type_and_layout_at_every_tail),

@@ -64,6 +64,25 @@ static void stays_under_the_bound(void) {
     }
 }
 
+/* Small tensors with long rows leave the bound no slack. */
+static void long_rows_of_few_channels_stay_under_it(void) {
+    for (int i = 0; i < 2 * 3 * 9; i++) {
+        problem problem = problem_of(ALIGN, (roikit_pass)(i / 2 % 3));
+        problem.form.layout = (roikit_layout)(i % 2);
+        problem.channels = i / 6 + 1;
+        problem.images = problem.boxes = 1;
+        set_sizes(&problem, 1, 2, 1024);
+        set_bins(&problem, 1, 1, 256);
+        call *made = call_create(&problem);
+        const roikit_context context = one_thread();
+        for (int isa = 0; use_isa(isa); isa++) {
+            note_problem(&problem);
+            CHECK(call_workspace_size(made, &context) < 4000000);
+        }
+        call_destroy(made);
+    }
+}
+
 static void a_large_map_with_few_boxes_needs_little(void) {
     roikit_tensor map = roikit_dense(NULL, ROIKIT_FLOAT32, 4, (int64_t[]){1, 32, 500, 500});
     roikit_tensor boxes = roikit_dense(NULL, ROIKIT_FLOAT32, 2, (int64_t[]){80, 5});
@@ -113,6 +132,7 @@ static void one_byte_too_few_is_refused(void) {
 }
 
 const test tests[] = {TEST(stays_under_the_bound),
+                      TEST(long_rows_of_few_channels_stay_under_it),
                       TEST(a_large_map_with_few_boxes_needs_little),
                       TEST(does_not_depend_on_the_boxes),
                       TEST(one_byte_too_few_is_refused),

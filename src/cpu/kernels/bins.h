@@ -25,7 +25,18 @@ typedef struct {
     ptrdiff_t offset[BATCH]; /* what those two, and a window's corner, add to a pixel's address */
 } bin_list;
 
-typedef ptrdiff_t voffset __attribute__((vector_size(RK_LANES * sizeof(ptrdiff_t))));
+/* As a loop: a vector of offsets is wider than a register, and would pass through the stack. */
+RK_INLINE void store_offsets(ptrdiff_t *to, vint offsets) {
+    rk_lane_int lanes[RK_LANES];
+    vstore(lanes, (vreal)offsets);
+    RK_FOR_LANES { to[lane] = (ptrdiff_t)lanes[lane]; }
+}
+
+RK_INLINE vint load_offsets(const ptrdiff_t *from) {
+    rk_lane_int lanes[RK_LANES];
+    RK_FOR_LANES { lanes[lane] = (rk_lane_int)from[lane]; }
+    return (vint)vload(lanes);
+}
 
 /* Where the bins read their pixels. */
 typedef struct {
@@ -49,17 +60,18 @@ RK_INLINE void locate_bins_at(const channels *from, bin_list *bins, int i, vint 
                            (vint)vload(&bins->in_set[i]) & is_bin, columns, rows};
     const ptrdiff_t bytes[4] = {from->image_step, from->bin_step, from->at.stride[RK_X],
                                 from->at.stride[RK_Y]};
-    voffset offsets = {0};
     if (from->is_in_slab || from->is_compact) {
         vint near = {0};
         RK_UNROLL for (int j = 0; j < 4; j++) { near += steps[j] * (rk_lane_int)bytes[j]; }
-        offsets = __builtin_convertvector(near, voffset);
-    } else {
-        for (int j = 0; j < 4; j++) {
-            offsets += __builtin_convertvector(steps[j], voffset) * bytes[j];
+        store_offsets(&bins->offset[i], near);
+        return;
+    }
+    for (int lane = 0; lane < RK_LANES; lane++) {
+        bins->offset[i + lane] = 0;
+        RK_UNROLL for (int j = 0; j < 4; j++) {
+            bins->offset[i + lane] += (ptrdiff_t)steps[j][lane] * bytes[j];
         }
     }
-    memcpy(&bins->offset[i], &offsets, sizeof offsets);
 }
 
 /* Samples have offsets of their own. */
@@ -70,7 +82,7 @@ RK_INLINE void locate_bins(const channels *given, bin_list *bins) {
         if (differ) {
             locate_bins_at(&from, bins, i, (vint){0}, (vint){0});
         } else {
-            memset(&bins->offset[i], 0, sizeof(voffset));
+            store_offsets(&bins->offset[i], (vint){0});
         }
     }
 }

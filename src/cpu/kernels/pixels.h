@@ -16,6 +16,9 @@ enum { MOST_GROUP = 4096 / sizeof(rk_real) };
 /* From here on, a row of pixels does not stay in L1. */
 enum { WIDE_PIXEL_BYTES = 512 };
 
+/* A loop for the compiler to vectorise. */
+#define RK_FOR_LANES _Pragma("GCC unroll 1") for (int lane = 0; lane < RK_LANES; lane++)
+
 /* Steps a pointer where the compiler cannot see it, which would keep every multiple of the step
  * in a register of its own, and run out of them. */
 RK_INLINE char *advance(const void *pointer, ptrdiff_t bytes) {

@@ -72,7 +72,7 @@ static RK_NOINLINE void dot_row(const slope_row *row, const char *pixels, const 
 }
 
 RK_INLINE void dot_slots_from(lane_access access, const row_recipe recipes[FACTORS],
-                              const rk_real *grad, rk_real total[FACTORS]) {
+                              const rk_real *slots, const rk_real *grad, rk_real total[FACTORS]) {
     const lane_group *group = recipes->groups;
     vreal sum[FACTORS] = {{0}, {0}, {0}};
     ptrdiff_t tap = 0;
@@ -82,7 +82,7 @@ RK_INLINE void dot_slots_from(lane_access access, const row_recipe recipes[FACTO
         for (ptrdiff_t end = tap + group->taps; tap < end; tap++) {
             const lane_taps *taps = &recipes->lanes[tap];
             vreal product =
-                pick_taps(access, recipes->slots + group->base, taps) * masked(taps->is_tap, bins);
+                pick_taps(access, slots + group->base, taps) * masked(taps->is_tap, bins);
             RK_UNROLL for (int i = 0; i < FACTORS; i++) {
                 sum[i] = vfma(recipes[i].lanes[tap].weight, product, sum[i]);
             }
@@ -91,10 +91,14 @@ RK_INLINE void dot_slots_from(lane_access access, const row_recipe recipes[FACTO
     add_up_lanes(sum, total);
 }
 
-/* The same for one plane of narrow pixels, which are in the slots. */
-static RK_NOINLINE void dot_slots(const slope_row *row, const rk_real *grad,
-                                  rk_real total[FACTORS]) {
-    RK_FOR_ACCESS(row->narrow->access, dot_slots_from, row->narrow, grad, total);
+/* The same for narrow pixels, which are in the slots. */
+static RK_NOINLINE void dot_slots(const slope_row *row, const char *grads, rk_real total[FACTORS]) {
+    const row_recipe *recipes = row->narrow;
+    for (ptrdiff_t i = 0; i < recipes->planes; i++) {
+        RK_FOR_ACCESS(recipes->access, dot_slots_from, recipes,
+                      recipes->slots + i * recipes->line_pitch,
+                      (const rk_real *)(grads + i * recipes->result_plane_step), total);
+    }
 }
 
 #endif

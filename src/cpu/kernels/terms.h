@@ -5,7 +5,8 @@
 
 #include "cpu/kernels/pixels.h"
 
-typedef enum { OVERWRITE, STREAM, ACCUMULATE } write_mode;
+/* OVERRUN is for scratch memory, where a part of a vector may be written as a whole one. */
+typedef enum { OVERWRITE, STREAM, ACCUMULATE, OVERRUN } write_mode;
 
 /* Calls an inline function with the mode as a constant, its first argument. */
 #define RK_FOR_MODE(mode, function, ...)                                                           \
@@ -39,7 +40,7 @@ RK_INLINE void write_lanes(write_mode mode, rk_real *to, vreal value, int lanes)
     if (mode == STREAM && lanes == RK_LANES) {
         vstream(to, value);
     } else {
-        store_reals(to, value, lanes);
+        store_reals(to, value, mode == OVERRUN ? RK_LANES : lanes);
     }
 }
 

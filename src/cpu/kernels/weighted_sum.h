@@ -31,10 +31,13 @@ typedef struct {
     int length; /* channels */
     roikit_dtype dtype;
     quantization quant;
+    /* Narrow pixels may lie in several planes. A line is one plane of a row. */
+    int planes;
+    ptrdiff_t source_plane_step, result_plane_step;
     /* The first pass. Column i is kept in slot i & slot_mask. NULL in 1D, where the second pass can
      * read the source itself. */
     rk_real *slots;
-    int slot_pitch, slot_mask;
+    int slot_pitch, slot_mask, line_pitch;
     int columns;
     const int *source; /* each column's pixel; NULL if they are consecutive from first_source */
     int first_source;
@@ -51,7 +54,9 @@ typedef struct {
     /* NULL, or how many columns each result needs. The passes then take turns, which keeps the
      * slots in L1 and lets memory take streamed results while more pixels are read. */
     const int *needs;
-    /* The second pass where pixels are narrow, else NULL. */
+    /* The second pass where pixels are narrow: so many lines at once (row_lanes.h), or else one
+     * with these groups. */
+    int lines;
     const lane_group *groups;
     const lane_taps *lanes;
     lane_access access;
@@ -67,37 +72,45 @@ RK_INLINE int row_length(const row_recipe *recipe) {
 }
 
 RK_INLINE void blend_run_of(int few, roikit_dtype dtype, const row_recipe *recipe, const char *from,
-                            const terms *rows) {
+                            const terms *rows, rk_real *slots) {
     held_terms held;
-    sum_terms(few, dtype, OVERWRITE, from, hold_terms(few, *rows, &held), recipe->slots,
-              recipe->run_length, recipe->quant);
+    const terms list = hold_terms(few, *rows, &held);
+    const row_recipe own = *recipe;
+    int planes = own.planes;
+    do {
+        sum_terms(few, dtype, OVERRUN, from, list, slots, own.run_length, own.quant);
+        from += own.source_plane_step;
+        slots += own.line_pitch;
+    } while (--planes > 0);
 }
 
 RK_INLINE void blend_run_as(roikit_dtype dtype, const row_recipe *recipe, const char *from,
-                            const terms *rows) {
-    RK_FOR_FEW(rows->count, blend_run_of, dtype, recipe, from, rows);
+                            const terms *rows, rk_real *slots) {
+    RK_FOR_FEW(rows->count, blend_run_of, dtype, recipe, from, rows, slots);
 }
 
 /* The passes are functions of their own: merged, their many forms crowd out the registers. */
-static RK_NOINLINE void blend_run(const row_recipe *recipe, const char *from, const terms *rows) {
-    RK_FOR_DTYPE(recipe->dtype, blend_run_as, recipe, from, rows);
+static RK_NOINLINE void blend_run(const row_recipe *recipe, const char *from, const terms *rows,
+                                  rk_real *slots) {
+    RK_FOR_DTYPE(recipe->dtype, blend_run_as, recipe, from, rows, slots);
 }
 
 RK_INLINE void blend_rows_in(int length, int few, roikit_dtype dtype, const row_recipe *recipe,
                              const char *from, terms rows, int first, int end) {
     for (int i = first; i < end; i++) {
         int x = recipe->source != NULL ? recipe->source[i] - recipe->first_source : i;
-        sum_terms(few, dtype, OVERWRITE, from + x * recipe->source_step, rows,
+        sum_terms(few, dtype, OVERRUN, from + x * recipe->source_step, rows,
                   recipe->slots + (ptrdiff_t)(i & recipe->slot_mask) * recipe->slot_pitch, length,
                   recipe->quant);
     }
 }
 
 RK_INLINE void blend_rows_of(int few, roikit_dtype dtype, const row_recipe *given, const char *from,
-                             const terms *rows, int first, int end) {
+                             const terms *rows, rk_real *slots, int first, int end) {
     held_terms held;
     const terms list = hold_terms(few, *rows, &held);
-    const row_recipe recipe = *given;
+    row_recipe recipe = *given;
+    recipe.slots = slots;
     if (dtype == RK_REAL_DTYPE) {
         RK_FOR_LENGTH(recipe.length, blend_rows_in, few, dtype, &recipe, from, list, first, end);
     } else {
@@ -106,20 +119,24 @@ RK_INLINE void blend_rows_of(int few, roikit_dtype dtype, const row_recipe *give
 }
 
 RK_INLINE void blend_rows_as(roikit_dtype dtype, const row_recipe *recipe, const char *from,
-                             const terms *rows, int first, int end) {
-    RK_FOR_FEW(rows->count, blend_rows_of, dtype, recipe, from, rows, first, end);
+                             const terms *rows, rk_real *slots, int first, int end) {
+    RK_FOR_FEW(rows->count, blend_rows_of, dtype, recipe, from, rows, slots, first, end);
 }
 
 static RK_NOINLINE void blend_rows(const row_recipe *recipe, const char *from, const terms *rows,
-                                   int first, int end) {
-    RK_FOR_DTYPE(recipe->dtype, blend_rows_as, recipe, from, rows, first, end);
+                                   rk_real *slots, int first, int end) {
+    RK_FOR_DTYPE(recipe->dtype, blend_rows_as, recipe, from, rows, slots, first, end);
 }
 
-RK_INLINE void fill_slots(const row_recipe *recipe, const char *from, const terms *rows) {
+RK_INLINE void fill_slots(const row_recipe *recipe, const char *from, const terms *rows,
+                          rk_real *slots) {
     if (recipe->run_length > 0) {
-        blend_run(recipe, from, rows);
-    } else {
-        blend_rows(recipe, from, rows, 0, recipe->columns);
+        blend_run(recipe, from, rows, slots);
+        return;
+    }
+    for (ptrdiff_t i = 0; i < recipe->planes; i++) {
+        blend_rows(recipe, from + i * recipe->source_plane_step, rows,
+                   slots + i * recipe->line_pitch, 0, recipe->columns);
     }
 }
 
@@ -197,8 +214,7 @@ RK_INLINE const lane_taps *blend_lane_group(int few, lane_access access, write_m
 
 /* Narrow pixels: the vectors run along the row. */
 RK_INLINE void blend_lanes_of(int few, lane_access access, write_mode mode, roikit_dtype dtype,
-                              const row_recipe *recipe, char *to) {
-    const rk_real *slots = recipe->slots;
+                              const row_recipe *recipe, const rk_real *slots, char *to) {
     const lane_group *group = recipe->groups;
     const lane_taps *taps = recipe->lanes;
     const quantization quant = recipe->quant;
@@ -214,10 +230,13 @@ RK_INLINE void blend_lanes_of(int few, lane_access access, write_mode mode, roik
 
 RK_INLINE void blend_lanes_from(lane_access access, write_mode mode, roikit_dtype dtype,
                                 const row_recipe *recipe, char *to) {
-    if (recipe->few == 2) {
-        blend_lanes_of(2, access, mode, dtype, recipe, to);
-    } else {
-        blend_lanes_of(MANY_TERMS, access, mode, dtype, recipe, to);
+    for (ptrdiff_t i = 0; i < recipe->planes; i++, to += recipe->result_plane_step) {
+        const rk_real *slots = recipe->slots + i * recipe->line_pitch;
+        if (recipe->few == 2) {
+            blend_lanes_of(2, access, mode, dtype, recipe, slots, to);
+        } else {
+            blend_lanes_of(MANY_TERMS, access, mode, dtype, recipe, slots, to);
+        }
     }
 }
 
@@ -283,26 +302,30 @@ static RK_NOINLINE void sum_kept_rows(const row_recipe *recipe, const char *kept
     }
 }
 
-/* `from` plus a row's offset is that row's pixel first_source. */
-RK_INLINE void sum_row(const row_recipe *recipe, const char *from, terms *rows, char *to) {
+RK_INLINE void set_bias(const row_recipe *recipe, terms *rows) {
     if (recipe->quant.zero_point != 0) {
         rows->bias = 0;
         for (int i = 0; i < rows->count; i++) {
             rows->bias -= rows->weight[i] * (rk_real)recipe->quant.zero_point;
         }
     }
+}
+
+/* `from` plus a row's offset is that row's pixel first_source. */
+RK_INLINE void sum_row(const row_recipe *recipe, const char *from, terms *rows, char *to) {
+    set_bias(recipe, rows);
     if (recipe->slots == NULL) {
         blend_columns(recipe, from, to, 0, recipe->results);
         return;
     }
     if (recipe->needs != NULL) {
         for (int i = 0, done = 0; i < recipe->results; done = recipe->needs[i++]) {
-            blend_rows(recipe, from, rows, done, recipe->needs[i]);
+            blend_rows(recipe, from, rows, recipe->slots, done, recipe->needs[i]);
             blend_columns(recipe, (const char *)recipe->slots, to, i, i + 1);
         }
         return;
     }
-    fill_slots(recipe, from, rows);
+    fill_slots(recipe, from, rows, recipe->slots);
     if (recipe->groups != NULL) {
         blend_lanes(recipe, to);
     } else {

@@ -86,9 +86,7 @@ RK_INLINE int reduce_by_bins_as(roikit_dtype dtype, window_result result, const 
         if (!suits_lanes(lanes, from.count, count)) {
             return first;
         }
-        voffset bytes;
-        memcpy(&bytes, &bins->offset[first], sizeof bytes);
-        const vint corner = __builtin_convertvector(bytes, vint);
+        const vint corner = load_offsets(&bins->offset[first]);
         vreal check = vsplat(0);
         for (ptrdiff_t c = 0; c < from.count; c++) {
             const char *data = from.at.data;

@@ -31,11 +31,17 @@ RK_INLINE bin_grid grid_of(const plan *p, const pixels *at, const block *bins, b
                        rk_dtype_size(at->dtype) != sizeof(rk_real)}};
 }
 
+/* May write up to a vector past the last. */
 RK_INLINE void list_places(const bin_grid *grid, int columns, int rows, char **places) {
     const bin_grid at = *grid;
+    ptrdiff_t steps[RK_LANES];
+    RK_UNROLL for (int lane = 0; lane < RK_LANES; lane++) { steps[lane] = lane * at.x_step; }
     for (ptrdiff_t y = 0; y < rows; y++, places += columns) {
-        for (ptrdiff_t x = 0; x < columns; x++) {
-            places[x] = at.data + y * at.y_step + x * at.x_step;
+        for (ptrdiff_t x = 0; x < columns; x += RK_LANES) {
+            char *first = at.data + y * at.y_step + x * at.x_step;
+            RK_UNROLL for (int lane = 0; lane < RK_LANES; lane++) {
+                places[x + lane] = first + steps[lane];
+            }
         }
     }
 }

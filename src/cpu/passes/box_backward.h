@@ -15,11 +15,11 @@ static void list_slope_row(worker *w, const channel_group *group, const pixels *
                            const pixels *grad, slope_row *row) {
     table *x = &w->tables[RK_X];
     if (w->plan->is_narrow) {
-        make_row_recipe(w, x, from, w->plan->pitch, &(destination){.at = *grad},
-                        &row->narrow[WEIGHT]);
-        for (int i = BY_START; i < FACTORS; i++) {
-            row->narrow[i] = row->narrow[WEIGHT];
-            list_lanes(w, &w->slopes[i - BY_START][RK_X], w->lanes[i], &row->narrow[i]);
+        for (int i = 0; i < FACTORS; i++) {
+            start_row_recipe(w, x, from, group, w->plan->pitch, &(destination){.at = *grad},
+                             &row->narrow[i]);
+            list_lanes(w, i == WEIGHT ? x : &w->slopes[i - BY_START][RK_X], w->lanes[i],
+                       &row->narrow[i]);
         }
         return;
     }
@@ -50,11 +50,8 @@ RK_INLINE void dot_rows(const worker *w, const slope_row *row, const pixels *fro
     const rk_real one = 1;
     pixel_row += pixel_offset(from, RK_X, row->narrow->first_source);
     grad_row += pixel_offset(grad, RK_X, w->tables[RK_X].results.first);
-    for (int i = 0; i < w->plan->planes; i++) {
-        fill_slots(row->narrow, from->data + i * from->plane_stride,
-                   &(terms){&pixel_row, &one, 1, 0});
-        dot_slots(row, (const rk_real *)(grad->data + grad_row + i * grad->plane_stride), dots);
-    }
+    fill_slots(row->narrow, from->data, &(terms){&pixel_row, &one, 1, 0}, w->slots);
+    dot_slots(row, grad->data + grad_row, dots);
 }
 
 /* Adds what one row of pixels, taps[RK_Y] of plane taps[RK_Z], gives each end of each axis. */

@@ -36,8 +36,9 @@ RK_INLINE destination destination_for(const worker *w, slice patch, const block 
     if (earliest <= IN_PLACE && can_read_in_place(p, patch.view, earliest == CONVERTING)) {
         to.at = pixels_in_place(&patch);
         const bool streams = can_stream(p, patch.view, &to.at);
-        /* Misaligned reals are streamed by way of the tile. */
-        if (streams || !p->streams || rk_dtype_size(to.at.dtype) != sizeof(rk_real)) {
+        /* Misaligned reals are streamed by way of the tile, which narrow rows do not repay. */
+        if (streams || !p->streams || p->is_narrow ||
+            rk_dtype_size(to.at.dtype) != sizeof(rk_real)) {
             to.mode = streams ? STREAM : OVERWRITE;
             to.how = IN_PLACE;
             return to;

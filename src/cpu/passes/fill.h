@@ -32,7 +32,8 @@ static void fill_outside(const worker *w, const placed_box *box, const destinati
     for (int y = bins[RK_Y].first; y < bins[RK_Y].end; y++) {
         bool row_is_outside = is_outside(job, box, RK_Y, y);
         for (int x = bins[RK_X].first; x < bins[RK_X].end; x++) {
-            for (int i = 0; i < p->planes && (row_is_outside || is_outside(job, box, RK_X, x));
+            for (int i = 0; i < planes_in(p, to->patch.count) &&
+                            (row_is_outside || is_outside(job, box, RK_X, x));
                  i++) {
                 char *bin = (char *)pixel_at(&to->at, x, y, 0) + i * to->at.plane_stride;
                 fill_reals((rk_real *)bin, p->pitch, vsplat(fill));

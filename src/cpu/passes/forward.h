@@ -130,7 +130,8 @@ static void forward_task(worker *w, const void *details, size_t task) {
     /* A worker stays with its notes if it has any, and else with its group's pixels. Groups share
      * cache lines of the output, so each starts at other boxes if their order allows. */
     const int64_t index = (int64_t)task;
-    const bool is_by_group = (!p->maps_in_place || p->bin_sets > 1) && !p->keeps_notes;
+    const bool is_by_group =
+        (!p->maps_in_place || p->bin_sets > 1 || p->is_narrow) && !p->keeps_notes;
     const int64_t group = is_by_group ? index / tasks->parts : index % tasks->groups;
     const int64_t shift = p->order == BY_POSITION ? 0 : group * tasks->parts / tasks->groups;
     const int64_t part = is_by_group ? (index + shift) % tasks->parts : index / tasks->groups;

@@ -5,8 +5,6 @@
 #include "cpu/kernels/pixels.h"
 #include "geometry/rotation.h"
 
-#define RK_FOR_LANES _Pragma("GCC unroll 1") for (int lane = 0; lane < RK_LANES; lane++)
-
 /* What such a loop has just written. With int beside float64 the compiler takes half a vector at a
  * time, and one load of both halves would wait for them to reach the cache. */
 RK_INLINE vreal lanes_written(const void *array) {

@@ -195,8 +195,7 @@ RK_INLINE void locate_in(int dims, bool is_for_lanes, const pixels *restrict at,
                 vstore(&batch->list.lane_offset[tap][first], (vreal)sum);
                 continue;
             }
-            voffset offsets = __builtin_convertvector(sum, voffset);
-            memcpy(&batch->list.offset[tap][first], &offsets, sizeof offsets);
+            store_offsets(&batch->list.offset[tap][first], sum);
         }
     }
 }

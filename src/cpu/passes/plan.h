@@ -49,7 +49,7 @@ typedef struct {
     int taps_in_tile;     /* at least, without tables */
     quantization quant;
     /* With under a vector of channels, vectors run along the rows. Either `pitch` channels are
-     * interleaved, or each is one of `planes`. */
+     * interleaved, or each is one of `planes`. Only planes come in several groups. */
     bool is_narrow;
     int planes;
     int group, groups; /* channels of a patch in a group, and groups in a patch */
@@ -82,6 +82,9 @@ RK_INLINE int64_t volume_of(const int size[RK_AXES]) {
 }
 
 RK_INLINE int pixel_bytes(const plan *p) { return p->pitch * p->planes * (int)sizeof(rk_real); }
+
+/* Of a group with `count` channels. */
+RK_INLINE int planes_in(const plan *p, int count) { return p->planes > 1 ? count : 1; }
 
 RK_INLINE int map_pixel_bytes(const plan *p) { return pixel_bytes(p) * p->set_size; }
 

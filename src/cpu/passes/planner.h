@@ -11,10 +11,35 @@ static bool has_pitch(const rk_view *view, int pitch) {
            (view->stride[RK_X] == pitch || view->size[RK_X] == 1);
 }
 
+static bool all_have_pitch(const rk_job *job, int pitch) {
+    bool have = has_pitch(&job->patches, pitch);
+    for (int level = 0; level < job->levels; level++) {
+        have &= has_pitch(&rk_job_levels(job)[level], pitch);
+    }
+    return have;
+}
+
+/* Planes are best taken as they are, a few at a time, where a slab would hold little of the map, or
+ * where transposing the results would be most of the work. */
+static bool suits_planes(const plan *p) {
+    const rk_job *job = p->job;
+    bool suits =
+        job->pass == ROIKIT_FORWARD && p->has_tables && !p->is_always_light &&
+        job->rules.dims > 1 && job->patches.channels > 0 &&
+        (rk_view_pixels(&job->maps[job->levels - 1]) >= 100000 || job->patches.size[RK_X] >= 48);
+    for (int level = 0; suits && level < job->levels; level++) {
+        suits = !has_contiguous_channels(&job->maps[level]);
+    }
+    return suits && all_have_pitch(job, 1);
+}
+
 /* The pitch of a narrow plan, or 0. */
 static int narrow_pitch(const plan *p) {
     const rk_job *job = p->job;
     int channels = job->patches.channels;
+    if (suits_planes(p)) {
+        return 1;
+    }
     if (channels == 0 || channels >= rk_min(p->has_tables ? 8 : 5, RK_LANES)) {
         return 0;
     }
@@ -24,10 +49,7 @@ static int narrow_pitch(const plan *p) {
     /* Short rows of several planes are slower than padded pixels, if those stay in L2. */
     bool suits_slab = p->has_tables && pitch == 1 && channels >= 4 &&
                       job->patches.size[RK_X] <= 20 && rk_view_pixels(rk_job_levels(job)) <= 16384;
-    bool is_narrow = pitch <= most && !suits_slab && has_pitch(&job->patches, pitch);
-    for (int level = 0; level < job->levels; level++) {
-        is_narrow &= has_pitch(&rk_job_levels(job)[level], pitch);
-    }
+    bool is_narrow = pitch <= most && !suits_slab && all_have_pitch(job, pitch);
     return job->rules.position_sensitive ? 1 : is_narrow * pitch;
 }
 
@@ -63,8 +85,12 @@ static int widest_group(const plan *p, int slab_bytes) {
 static void plan_channels(plan *p, int slab_bytes) {
     int channels = p->job->patches.channels;
     if (p->is_narrow) {
-        p->group = channels;
-        p->groups = 1;
+        /* Fewer planes at once leave long rows in L1, and more of a volume in L3. */
+        bool is_bulky = p->job->rules.dims == 3 || p->job->patches.size[RK_X] >= 128;
+        int most = is_bulky && channels >= 8 ? 4 : 8;
+        p->group = pieces(channels, pieces(channels, most));
+        p->groups = pieces(channels, p->group);
+        p->planes = p->group / p->pitch;
         return;
     }
     /* Even groups that start on cache lines. */
@@ -227,7 +253,7 @@ static void plan_notes(plan *p) {
     bool is_simple = p->has_tables && job->rules.dims < 3 && job->fill == 0 && p->tiles == 1;
     bool is_wide = pixel_bytes(p) >= WIDE_PIXEL_BYTES;
     bool is_forward = job->pass == ROIKIT_FORWARD;
-    p->keeps_notes = is_simple && p->groups > 2 && !is_wide &&
+    p->keeps_notes = is_simple && p->groups > 2 && !is_wide && !p->is_narrow &&
                      volume_of(p->tile) * pixel_bytes(p) <= 64 << 10 &&
                      (job->pass == ROIKIT_BACKWARD || (is_forward && !p->maps_in_place));
     p->sweeps = is_simple && is_forward && is_wide && p->maps_in_place && p->groups == 1 &&
@@ -311,11 +337,12 @@ static void make_plan(const rk_job *given, int threads, plan *p) {
     const bool is_large = is_worth_streaming(given);
     const rk_job *job = p->job = take_padding(given, is_large, p);
     plan_kernels(p);
+    plan_light_boxes(p);
     bool dequantizes = job->patches.dtype == RK_REAL_DTYPE;
     p->quant = (quantization){job->zero_point, dequantizes ? (rk_real)job->quant_scale : 1};
     p->pitch = narrow_pitch(p);
     p->is_narrow = p->pitch > 0;
-    p->planes = p->is_narrow ? job->patches.channels / p->pitch : 1;
+    p->planes = 1;
     p->maps_in_place = job->reads_maps;
     p->has_near_pixels = p->has_compact_maps = true;
     for (int level = 0; job->reads_maps && level < job->levels; level++) {
@@ -335,7 +362,6 @@ static void make_plan(const rk_job *given, int threads, plan *p) {
     plan_tiles(p);
     plan_more_tiles(p, threads);
     plan_notes(p);
-    plan_light_boxes(p);
     plan_sharing(p);
     plan_order(p);
     for (int level = 0; level < job->levels; level++) {

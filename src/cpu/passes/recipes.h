@@ -31,11 +31,13 @@ typedef ptrdiff_t few_offsets __attribute__((vector_size(FEW_TERMS * sizeof(ptrd
 typedef rk_lane_int few_weights
     __attribute__((vector_size(FEW_TERMS * sizeof(rk_real)))); /* bits */
 
-static void list_terms(worker *w, const table *x, row_recipe *recipe) {
+/* The second pass reads `slots`, which are `pitch` reals apart. */
+static void list_terms(worker *w, const table *x, const rk_real *slots, int pitch,
+                       row_recipe *recipe) {
     bool is_mostly_empty = taps_in(x) < recipe->results;
     int few = x->longest <= FEW_TERMS && !is_mostly_empty ? x->longest : MANY_TERMS;
-    int slot_bytes = recipe->slot_pitch * (int)sizeof(rk_real);
-    int zeros = (int)((char *)w->zeros - (char *)w->slots);
+    int slot_bytes = pitch * (int)sizeof(rk_real);
+    int zeros = (int)((char *)w->zeros - (const char *)slots);
     ptrdiff_t *offset = w->column_offset;
     rk_real *weight = w->column_weight;
     const table taps = *x;
@@ -133,8 +135,9 @@ static void drop_empty_results(table *x, int *place) {
     x->results.end = x->results.first + kept;
 }
 
-RK_INLINE void make_row_recipe(worker *w, table *x, const pixels *from, int length,
-                               const destination *to, row_recipe *recipe) {
+/* All but the terms of the second pass. */
+RK_INLINE void start_row_recipe(worker *w, table *x, const pixels *from, const channel_group *group,
+                                int length, const destination *to, row_recipe *recipe) {
     const plan *p = w->plan;
     /* Narrow pixels come several to a vector, so gaps have to be long to be worth skipping. */
     bool skips =
@@ -149,10 +152,14 @@ RK_INLINE void make_row_recipe(worker *w, table *x, const pixels *from, int leng
     recipe->length = length;
     recipe->dtype = from->dtype;
     recipe->quant = p->quant;
+    recipe->planes = planes_in(p, group->count);
+    recipe->source_plane_step = from->plane_stride;
+    recipe->result_plane_step = to->at.plane_stride;
     recipe->slots = w->slots;
     recipe->slot_pitch = p->pitch;
     recipe->slot_mask = INT_MAX;
     recipe->columns = skips ? taps_in(x) : length_of(x->sources);
+    recipe->line_pitch = whole_vectors(recipe->columns * p->pitch);
     recipe->source = skips ? x->source : NULL;
     recipe->first_source = x->sources.first;
     recipe->source_step = from->stride[RK_X];
@@ -162,21 +169,56 @@ RK_INLINE void make_row_recipe(worker *w, table *x, const pixels *from, int leng
     recipe->result_step = to->at.stride[RK_X];
     recipe->result_dtype = to->at.dtype;
     recipe->needs = NULL;
+    recipe->lines = 0;
     recipe->groups = NULL;
     recipe->next = pixel_bytes(p) >= WIDE_PIXEL_BYTES ? &w->next : NULL;
+}
+
+/* Up to so many results in a narrow row, starting on it costs more than its taps do. */
+enum { SHORT_ROW = 64 };
+
+/* How many lines of narrow pixels to take at once, or 0 if each is faster by itself: its taps are
+ * few and far apart, or it is long and can be permuted. */
+RK_INLINE int lines_for(const plan *p, const table *x, const row_recipe *recipe) {
+    const int columns = recipe->columns * recipe->length;
+    const int results = recipe->results * recipe->length;
+    const int longer = rk_max(rk_max(columns, results), 1);
+    const int least = whole_vectors(recipe->planes);
+    const int vector_span = columns * RK_LANES / rk_max(results, 1) + x->longest * recipe->length;
+    if (recipe->columns > 5 * taps_in(x) ||
+        (results > SHORT_ROW && vector_span <= RK_PICK_WINDOW) ||
+        longer * least > MOST_LINE_REALS) {
+        return 0;
+    }
+    const int all = whole_vectors(recipe->planes * p->tile[RK_Y] * p->tile[RK_Z]);
+    const int most = rk_min(MOST_LINES / recipe->length, L1_LINE_REALS / longer);
+    return rk_max(rk_min(all, most / RK_LANES * RK_LANES), least);
+}
+
+RK_INLINE void list_second_pass(worker *w, const table *x, bool keeps_rows, row_recipe *recipe) {
+    const plan *p = w->plan;
     if (p->is_narrow) {
-        list_lanes(w, x, w->lanes[WEIGHT], recipe);
+        recipe->lines = keeps_rows ? 0 : lines_for(p, x, recipe);
+        if (recipe->lines == 0) {
+            list_lanes(w, x, w->lanes[WEIGHT], recipe);
+            return;
+        }
+        for (int i = 0; recipe->mode == ACCUMULATE && i < recipe->results; i++) {
+            w->places[i] = i;
+        }
+        recipe->place = w->places;
+        list_terms(w, x, w->lines.columns, recipe->length * recipe->lines, recipe);
         return;
     }
-    if (p->job->rules.dims == 1 && from->dtype == RK_REAL_DTYPE) {
+    if (p->job->rules.dims == 1 && recipe->dtype == RK_REAL_DTYPE) {
         skip_first_pass(w, x, recipe);
         return;
     }
-    bool fits_in_cache = to->mode == ACCUMULATE && recipe->columns * pixel_bytes(p) <= 16 << 10;
+    bool fits_in_cache = recipe->mode == ACCUMULATE && recipe->columns * pixel_bytes(p) <= 16 << 10;
     if (pixel_bytes(p) >= WIDE_PIXEL_BYTES && !fits_in_cache) {
         take_turns(w, x, recipe);
     }
-    list_terms(w, x, recipe);
+    list_terms(w, x, w->slots, recipe->slot_pitch, recipe);
 }
 
 /* All that it takes to make a tile, but for where its sources are. */
@@ -194,9 +236,31 @@ RK_INLINE terms row_terms(const tile_recipe *tile, int j) {
     return (terms){tile->row_offset + first[0], tile->y.weight + first[0], first[1] - first[0], 0};
 }
 
-static void make_recipe(worker *w, table t[RK_AXES], const pixels *from, int length,
-                        const destination *to, tile_recipe *tile) {
-    make_row_recipe(w, &t[RK_X], from, length, to, &tile->x);
+/* Backward, a row also has to be short and to leave no pixel out. The order of additions may follow
+ * from the box and from x's table, but not from a band's rows. */
+RK_INLINE bool suits_kept_rows(const plan *p, const placed_box *box, const row_recipe *row) {
+    const rk_axis *x = &box->axis[RK_X];
+    rk_real down = RK_MATH(fabs)(box->axis[RK_Y].step);
+    rk_real across = RK_MATH(fabs)(x->step);
+    if (!p->keeps_rows || row->results * pixel_bytes(p) > KEPT_ROW_BYTES) {
+        return false;
+    }
+    if (p->job->pass != ROIKIT_BACKWARD) {
+        return down < 0.8f && row->results * row->length > SHORT_ROW;
+    }
+    bool skips =
+        row->place != NULL && (row->results == 0 || row->place[row->results - 1] >= row->results);
+    bool has_gaps = x->sampling == RK_GRID ? across >= 1.9f * (rk_real)x->grid
+                                           : x->sampling == RK_POINT && across > 1;
+    return down > 1.25f && !skips && !has_gaps && across * (rk_real)x->bins < 60;
+}
+
+static void make_recipe(worker *w, const placed_box *box, table t[RK_AXES], const pixels *from,
+                        const channel_group *group, int length, const destination *to,
+                        tile_recipe *tile) {
+    start_row_recipe(w, &t[RK_X], from, group, length, to, &tile->x);
+    tile->keeps_rows = suits_kept_rows(w->plan, box, &tile->x);
+    list_second_pass(w, &t[RK_X], tile->keeps_rows, &tile->x);
     tile->first_result = t[RK_X].results.first;
     tile->y = t[RK_Y];
     tile->z = t[RK_Z];

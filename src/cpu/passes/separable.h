@@ -20,13 +20,13 @@ static terms rows_in_planes(worker *w, const table *z, int i, const pixels *from
 
 /* Narrow rows are short and far apart, so the hardware's prefetcher never gets going. Asks for the
  * start of each new row among taps [first, end), and gives `end`. */
-RK_INLINE int prefetch_rows(const row_recipe *recipe, const char *column, const pixels *from,
-                            int planes, const ptrdiff_t *offset, int first, int end) {
+RK_INLINE int prefetch_rows(const row_recipe *recipe, const char *column, const ptrdiff_t *offset,
+                            int first, int end) {
     int bytes = rk_min(recipe->run_length * rk_dtype_size(recipe->dtype), 16 * CACHE_LINE);
     for (int tap = first; tap < end; tap++) {
         bool is_new = tap < 2 || (offset[tap] != offset[tap - 1] && offset[tap] != offset[tap - 2]);
-        for (int plane = 0; is_new && plane < planes; plane++) {
-            const char *row = column + offset[tap] + plane * from->plane_stride;
+        for (int plane = 0; is_new && plane < recipe->planes; plane++) {
+            const char *row = column + offset[tap] + plane * recipe->source_plane_step;
             for (int i = 0; i < bytes + CACHE_LINE - 1; i += CACHE_LINE) {
                 __builtin_prefetch(advance(row, i));
             }
@@ -42,7 +42,6 @@ static void apply_recipe(worker *w, const tile_recipe *tile, const pixels *from,
     const ptrdiff_t *offset = tile->row_offset;
     const char *first_column = from->data + pixel_offset(from, RK_X, recipe->first_source);
     bool is_volume = w->plan->job->rules.dims == 3;
-    int planes = w->plan->planes;
     bool prefetches = w->plan->is_narrow && !is_volume && length_of(y.results) >= 16;
     int prefetched = 0;
     kept_rows kept;
@@ -60,7 +59,7 @@ static void apply_recipe(worker *w, const tile_recipe *tile, const pixels *from,
                 rows = rows_in_planes(w, &tile->z, z - tile->z.results.first, from, rows);
             }
             if (prefetches) {
-                prefetched = prefetch_rows(recipe, first_column, from, planes, offset, prefetched,
+                prefetched = prefetch_rows(recipe, first_column, offset, prefetched,
                                            y.first[rk_min(j + 4, length_of(y.results))]);
             }
             if (rows.count == 0 && recipe->mode == ACCUMULATE) {
@@ -68,16 +67,17 @@ static void apply_recipe(worker *w, const tile_recipe *tile, const pixels *from,
             }
             if (tile->keeps_rows && rows.count > 0 &&
                 y.source[y.first[j + 1] - 1] - y.source[y.first[j]] < FEW_TERMS) {
-                sum_row_from_kept(w, tile, j, first_column, from->plane_stride, &kept, row,
-                                  to->at.plane_stride);
+                sum_row_from_kept(w, tile, j, first_column, &kept, row);
+            } else if (recipe->lines > 0) {
+                add_lines(recipe, first_column, &rows, row, &w->lines);
             } else {
-                for (int i = 0; i < planes; i++) {
-                    sum_row(recipe, first_column + i * from->plane_stride, &rows,
-                            row + i * to->at.plane_stride);
-                }
+                sum_row(recipe, first_column, &rows, row);
             }
             row_is_done(w, to, y.results.first + j, z);
         }
+    }
+    if (w->lines.count > 0) {
+        blend_lines(recipe, &w->lines);
     }
 }
 
@@ -107,9 +107,8 @@ static void sum_tile(worker *w, const placed_box *box, const channel_group *grou
             const pixels *from =
                 fetch_rows(w, &map, box->level, &tile.sources, &w->tables[RK_Y], &w->tables[RK_Z]);
 
-            make_recipe(w, w->tables, from, is_exact ? exact_length(p, group) : group->length, &to,
-                        &tile);
-            choose_order(w, box, &tile);
+            make_recipe(w, box, w->tables, from, group,
+                        is_exact ? exact_length(p, group) : group->length, &to, &tile);
             apply_recipe(w, &tile, from, &to);
             if (takes_note) {
                 keep_note(w, &tile);
@@ -152,8 +151,7 @@ static void spread_sum_tile(worker *w, const placed_box *box, const channel_grou
     slice patch = patch_slice(p, &p->job->patches, box->row, group);
     pixels grad = read_patch(w, &patch, &tile.sources, w->tile[0], true);
     int length = can_read_in_place(p, patch.view, true) ? exact_length(p, group) : group->length;
-    make_recipe(w, w->transposed, &grad, length, &to, &tile);
-    choose_order(w, box, &tile);
+    make_recipe(w, box, w->transposed, &grad, group, length, &to, &tile);
     apply_recipe(w, &tile, &grad, &to);
     if (w->notes.is_open) {
         keep_note(w, &tile);

@@ -71,8 +71,7 @@ static bool add_to_sweep(worker *w, const placed_box *box, const channel_group *
     boxes->from = pixels_in_place(&channels);
     tile_recipe tile;
     tile.sources = reach;
-    tile.keeps_rows = false;
-    make_recipe(w, w->tables, &boxes->from, group->count, &to, &tile);
+    make_recipe(w, box, w->tables, &boxes->from, group, group->count, &to, &tile);
     boxes->tile[boxes->count] = keep_note(w, &tile);
     boxes->to[boxes->count] = to;
     return boxes->tile[boxes->count] != NULL && ++boxes->count > 0;

@@ -60,7 +60,7 @@ static void transfer(worker *w, direction way, const slice *outside, const block
     int pitch = (int)(inside->stride[RK_X] / (ptrdiff_t)sizeof(rk_real));
     slice plane = *outside;
     plane.count = p->planes > 1 ? 1 : outside->count;
-    for (int i = 0; i < p->planes; i++, plane.first += plane.step) {
+    for (int i = 0; i < planes_in(p, outside->count); i++, plane.first += plane.step) {
         for (int z = part->along[RK_Z].first; z < end[RK_Z]; z++) {
             for (int y = part->along[RK_Y].first; y < end[RK_Y]; y++) {
                 int x = part->along[RK_X].first;

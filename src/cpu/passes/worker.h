@@ -2,8 +2,8 @@
 #ifndef RK_CPU_PASSES_WORKER_H
 #define RK_CPU_PASSES_WORKER_H
 
+#include "cpu/kernels/row_lanes.h"
 #include "cpu/kernels/slopes.h"
-#include "cpu/kernels/weighted_sum.h"
 #include "cpu/passes/padding.h"
 #include "cpu/passes/shared_listing.h"
 #include "cpu/passes/tables.h"
@@ -68,6 +68,7 @@ typedef struct {
     rk_real *column_weight, *volume_weight;
     int *needs, *places;
     notebook notes;
+    line_batch lines;
     lane_group *groups;
     lane_taps *lanes[FACTORS];
     /* Box gradients: the tables' slopes by each end, and where x's taps have their bins */
@@ -98,6 +99,16 @@ static void carve_table(arena *from, int results, int taps, table *t) {
     t->weight = take(from, (uint64_t)taps, sizeof *t->weight);
 }
 
+/* A pixel of the second pass. */
+RK_INLINE size_t zeros_in(const plan *p) {
+    return (size_t)(p->is_narrow ? rk_max(p->pitch * RK_LANES, MOST_LINES) : p->pitch);
+}
+
+RK_INLINE uint64_t line_batch_reals(uint64_t pixels, uint64_t pitch) {
+    uint64_t reals = pixels * pitch * MOST_LINES;
+    return (reals < MOST_LINE_REALS ? reals : MOST_LINE_REALS) + (uint64_t)RK_LANES * MOST_LINES;
+}
+
 static void carve_weighted_sum(const plan *p, const int pixels[RK_AXES], arena *from, worker *w) {
     bool is_backward = p->job->pass == ROIKIT_BACKWARD;
     bool has_slopes = p->job->pass == ROIKIT_BOX_BACKWARD;
@@ -116,25 +127,34 @@ static void carve_weighted_sum(const plan *p, const int pixels[RK_AXES], arena *
     uint64_t results = (uint64_t)(is_backward ? pixels[RK_X] : p->tile[RK_X]);
     uint64_t pitch = (uint64_t)p->pitch + (p->is_narrow ? 0 : CACHE_LINE / sizeof(rk_real));
     w->notes.pages.memory = take(from, p->note_bytes, 1);
-    w->zeros = take(from, pitch, sizeof(rk_real));
-    w->slots = take(from, sources * pitch + RK_PICK_WINDOW, sizeof(rk_real));
+    uint64_t row = (sources * pitch + RK_LANES) * (uint64_t)p->planes;
+    uint64_t lines = p->is_narrow && !has_slopes
+                         ? line_batch_reals(sources > results ? sources : results, pitch)
+                         : 0;
+    w->zeros = take(from, zeros_in(p), sizeof(rk_real));
+    w->slots = take(from, (row > lines ? row : lines) + RK_PICK_WINDOW, sizeof(rk_real));
+    w->lines.columns = take(from, lines, sizeof(rk_real));
+    w->lines.results = take(from, lines, sizeof(rk_real));
+    w->column_offset = take(from, taps + results * FEW_TERMS, sizeof(ptrdiff_t));
+    w->column_weight = take(from, taps + results * FEW_TERMS, sizeof(rk_real));
+    w->places = take(from, results, sizeof(int));
     w->kept = take(from, p->keeps_rows ? FEW_TERMS : 0,
                    KEPT_ROW_BYTES + RK_VECTOR_BYTES * (size_t)p->planes);
     w->row_offset = take(from, (uint64_t)most_taps(pixels[RK_Y], p->tile[RK_Y]), sizeof(ptrdiff_t));
     w->volume_offset = take(from, p->job->rules.dims == 3 ? MOST_ROWS : 0, sizeof(ptrdiff_t));
     w->volume_weight = take(from, p->job->rules.dims == 3 ? MOST_ROWS : 0, sizeof(rk_real));
     if (p->is_narrow) {
-        /* A group has as many taps as its longest result, and a result lies in two at most. */
-        w->groups = take(from, results * pitch / RK_LANES + 1, sizeof(lane_group));
+        /* A group has as many taps as its longest result, and a result lies in two at most.
+         * Forward, a group of bins reads no more pixels than one wide bin would. */
+        int groups = (int)(results * pitch / RK_LANES + 1);
+        taps = is_backward ? taps : (uint64_t)most_taps(pixels[RK_X], groups);
+        w->groups = take(from, (uint64_t)groups, sizeof(lane_group));
         for (int i = 0; i < (has_slopes ? FACTORS : 1); i++) {
             w->lanes[i] = take(from, 2 * taps + 2, sizeof(lane_taps));
         }
     } else {
-        w->column_offset = take(from, taps + results * FEW_TERMS, sizeof(ptrdiff_t));
-        w->column_weight = take(from, taps + results * FEW_TERMS, sizeof(rk_real));
         w->bin_offset = take(from, has_slopes ? taps : 0, sizeof(ptrdiff_t));
         w->needs = take(from, results, sizeof(int));
-        w->places = take(from, results, sizeof(int));
     }
 }
 
@@ -205,7 +225,7 @@ static void start_worker(const plan *p, const box_list *boxes, char *memory, wor
     if (!p->has_tables) {
         return;
     }
-    memset(w->zeros, 0, (size_t)p->pitch * sizeof(rk_real));
+    memset(w->zeros, 0, zeros_in(p) * sizeof(rk_real));
     for (int axis = p->job->rules.dims; axis < RK_AXES; axis++) {
         make_unit_table(&w->tables[axis]);
         w->transposed[axis] = w->tables[axis];
