@@ -110,10 +110,11 @@ static void fit_block(const int size[RK_AXES], int columns, int rows, int fit[RK
 }
 
 /* A set is a row of bins, whose pixels a slab can hold for whole boxes. A region need not hold
- * whole boxes, so there a set is all of a small patch. */
+ * whole boxes, and a slab holds all of a small map, so there a set is all of a small patch. */
 static void plan_sets(plan *p) {
     const rk_view *patches = &p->job->patches;
-    bool is_whole = p->job->pass == ROIKIT_BACKWARD && rk_view_pixels(patches) <= 64;
+    int most = p->job->pass == ROIKIT_BACKWARD ? 64 : 16 * (rk_view_pixels(p->job->maps) <= 4096);
+    bool is_whole = rk_view_pixels(patches) <= most;
     p->set[RK_X] = p->set[RK_Y] = p->set[RK_Z] = 1;
     if (p->job->rules.position_sensitive && (is_whole || patches->size[RK_X] <= 16)) {
         p->set[RK_X] = patches->size[RK_X];
@@ -198,10 +199,12 @@ static void plan_region(const plan *p, const rk_view *map, int slab_bytes, int t
                      pieces(map->size[RK_X], region[RK_X]);
     int major = map->size[RK_Z] > 1 ? RK_Z : RK_Y;
     int size = rk_max(map->size[major], 1);
-    /* A scatter by index reads all of a box's gradient for each band that it touches, and samples
-     * of few channels take longer to list than to add. */
+    /* A scatter by index reads all of a box's gradient for each band that it touches, samples of
+     * few channels take longer to list than to add, and each band over a bin has to find its
+     * maximum. */
     bool repeats_much = p->job->has_indices || p->order == BY_MAP ||
-                        (p->job->rules.rotated && p->pitch <= RK_LANES);
+                        (p->job->rules.rotated && p->pitch <= RK_LANES) ||
+                        (p->job->reads_maps && p->job->patches.size[major] <= 2);
     int tasks = threads == 1 || repeats_much
                     ? threads
                     : (is_wide || (p->is_narrow && p->tiles > 1) ? 6 : 2) * threads;
