@@ -66,6 +66,44 @@ static void fewer_boxes_than_threads(void) {
     }
 }
 
+static void check_each_box_alone(problem problem) {
+    result all = solve(&problem);
+    const size_t length = all.count / (size_t)problem.boxes;
+    for (int box = 0; box < problem.boxes; box++) {
+        double row[MOST_COLUMNS] = {0};
+        problem_box(&problem, box, row);
+        struct problem alone = problem;
+        alone.rows = row;
+        alone.boxes = 1;
+        check_same_bits(solve(&alone), (result){all.values + (size_t)box * length, NULL, length});
+    }
+    result_free(all);
+}
+
+/* Together they take a lane each. */
+static void boxes_on_few_channels(void) {
+    static const operation operations[] = {
+        ALIGN,    ALIGN_MAX,     ALIGN_TAP_MAX, ALIGN_MAX_AND_ZERO, PYRAMID,
+        POOL_MAX, POOL_BILINEAR, CROP,          CROP_NEAREST};
+    uint64_t state = 1;
+    for (int i = 0; i < rounds(20) * COUNT(operations); i++) {
+        problem problem = problem_of(operations[i % COUNT(operations)], ROIKIT_FORWARD);
+        problem.seed = (uint64_t)i;
+        problem.form = random_form(&state, problem.pass);
+        problem.form.patches = DENSE;
+        problem.without_indices = true;
+        problem.channels = random_between(&state, 1, 4);
+        problem.boxes = 43;
+        for (int axis = 0; axis < AXES && takes_align_params(&problem); axis++) {
+            problem.params.align.sampling_ratio[axis] = random_between(&state, 0, 3);
+        }
+        set_sizes(&problem, 1, random_size(&state, 20), random_size(&state, 20));
+        set_bins(&problem, 1, random_size(&state, 14), random_size(&state, 14));
+        use_isa(random_between(&state, 0, 3));
+        check_each_box_alone(problem);
+    }
+}
+
 static void random_problems(void) {
     for (int seed = 0; seed < rounds(300); seed++) {
         problem problem = random_problem(2000000 + (uint64_t)seed);
@@ -76,8 +114,6 @@ static void random_problems(void) {
     }
 }
 
-const test tests[] = {TEST(piled_up_gradients),
-                      TEST(every_operator_and_pass),
-                      TEST(fewer_boxes_than_threads),
-                      TEST(random_problems),
-                      {0}};
+const test tests[] = {TEST(piled_up_gradients),       TEST(every_operator_and_pass),
+                      TEST(fewer_boxes_than_threads), TEST(boxes_on_few_channels),
+                      TEST(random_problems),          {0}};

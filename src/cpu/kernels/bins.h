@@ -52,6 +52,11 @@ typedef struct {
     ptrdiff_t image_step; /* 0 in a slab, which holds one image */
 } channels;
 
+RK_INLINE const char *first_of_channel(const channels *from, ptrdiff_t c) {
+    return from->at.data +
+           (from->offset != NULL ? from->offset[c] : c * rk_dtype_size(from->at.dtype));
+}
+
 /* Of RK_LANES bins from the i-th, whose windows start so many columns and rows into the pixels. */
 RK_INLINE void locate_bins_at(const channels *from, bin_list *bins, int i, vint columns,
                               vint rows) {

@@ -20,6 +20,23 @@ typedef struct {
     rk_lane_int tap[BATCH];
 } sample_values;
 
+/* A sample in each lane. Only RK_TAP_MAX has a winner. */
+RK_INLINE vreal gather_sample(int taps, int reduce, roikit_dtype dtype, const char *data,
+                              quantization quant, const vreal *weight, const vint *offset,
+                              vreal *winner) {
+    vreal value = vsplat(-INFINITY);
+    *winner = vsplat(0);
+    RK_UNROLL for (int tap = 0; tap < taps; tap++) {
+        vreal pixel = gather_elements(dtype, data, offset[tap], quant);
+        if (reduce == RK_TAP_MAX) {
+            challenge(true, weight[tap] * pixel, vsplat_int(tap), &value, winner);
+        } else {
+            value = tap == 0 ? weight[tap] * pixel : vfma(weight[tap], pixel, value);
+        }
+    }
+    return value;
+}
+
 RK_INLINE void gather_samples_of(int taps, int reduce, roikit_dtype dtype, const char *data,
                                  quantization quant, const sample_list *restrict list,
                                  const rk_lane_int *bin_offset, int count,
@@ -27,18 +44,14 @@ RK_INLINE void gather_samples_of(int taps, int reduce, roikit_dtype dtype, const
     for (int s = 0; s < count; s += RK_LANES) {
         const vint is_on_map = (vint)vload(&list->is_on_map[s]);
         const vint base = (vint)vload(&bin_offset[s]) & is_on_map;
-        vreal value = vsplat(-INFINITY);
-        vreal winner = vsplat(0);
+        vreal weight[4];
+        vint offset[4];
         RK_UNROLL for (int tap = 0; tap < taps; tap++) {
-            vreal weight = vload(&list->weight[tap][s]);
-            vreal pixel =
-                gather_elements(dtype, data, base + (vint)vload(&list->lane_offset[tap][s]), quant);
-            if (reduce == RK_TAP_MAX) {
-                challenge(true, weight * pixel, vsplat_int(tap), &value, &winner);
-            } else {
-                value = tap == 0 ? weight * pixel : vfma(weight, pixel, value);
-            }
+            weight[tap] = vload(&list->weight[tap][s]);
+            offset[tap] = base + (vint)vload(&list->lane_offset[tap][s]);
         }
+        vreal winner;
+        vreal value = gather_sample(taps, reduce, dtype, data, quant, weight, offset, &winner);
         vstore(&found->value[s], masked(is_on_map, value));
         vstore(&found->tap[s], masked(is_on_map, winner));
     }
@@ -118,11 +131,8 @@ static RK_NOINLINE bool reduce_by_samples(const channels *from, int count, const
     rk_real total = 0;
     for (ptrdiff_t c = 0; c < count; c++) {
         sample_values found;
-        const char *data =
-            from->at.data +
-            (from->offset != NULL ? from->offset[c] : c * rk_dtype_size(from->at.dtype));
-        RK_FOR_DTYPE(from->at.dtype, gather_samples_as, data, from->quant, list, bin_offset,
-                     samples, &found);
+        RK_FOR_DTYPE(from->at.dtype, gather_samples_as, first_of_channel(from, c), from->quant,
+                     list, bin_offset, samples, &found);
         if (list->reduce == RK_AVG) {
             RK_FOR_BOOL(samples == bins->count, reduce_values, true, true, false, list, &found,
                         bins, c);

@@ -99,7 +99,7 @@ RK_INLINE int reduce_by_bins_as(roikit_dtype dtype, window_result result, const 
                 }
                 left += (vint)vload(own);
             } else {
-                data += from.offset != NULL ? from.offset[c] : c * size;
+                data = first_of_channel(&from, c);
             }
             vreal value;
             vreal index;

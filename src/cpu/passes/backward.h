@@ -139,7 +139,7 @@ RK_INLINE void enqueue(const box_list *list, int position, box_queue *queue) {
 static void spread_queue(worker *w, const box_queue *queue, shared_batch *shared,
                          const channel_group *group, const gradient_sums *sums) {
     if (shared != NULL) {
-        place_shared_boxes(shared, queue->row, queue->count);
+        place_boxes(w->boxes, queue->row, queue->count, w->placed);
     }
     for (int i = 0, taken = 0; i < queue->count; i += rk_max(taken, 1)) {
         taken = shared != NULL ? run_shared_batch(shared, i) : 0;

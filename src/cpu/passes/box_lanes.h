@@ -21,27 +21,45 @@ RK_INLINE int boxes_from(int64_t first, int64_t end) {
     return end - first < MOST_BOXES ? (int)(end - first) : MOST_BOXES;
 }
 
-RK_INLINE void copy_coordinates(int form, int columns, const rk_job *restrict job, const int *rows,
-                                int count, box_lanes *restrict boxes) {
-    for (ptrdiff_t i = 0; i < count; i++) {
-        const rk_box box = read_box(form, job, rows[i]);
-        RK_UNROLL for (int j = 0; j < columns; j++) { boxes->at[j][i] = box.at[j]; }
+/* Takes whole vectors of boxes whose coordinates are rk_real and side by side. Gives how many. */
+RK_INLINE int transpose_coordinates(int form, int columns, const rk_job *job, const int *rows,
+                                    int count, box_lanes *boxes) {
+    const rk_list *list = &job->boxes;
+    bool is_plain = form != ANY_FORM && columns <= RK_LANES && list->dtype == RK_REAL_DTYPE;
+    for (int j = 1; is_plain && j < columns; j++) {
+        is_plain = list->column[j] == list->column[0] + j;
     }
+    if (!is_plain || count < RK_LANES) {
+        return 0;
+    }
+    const rk_real *first = list_entry(list, 0, 0);
+    const ptrdiff_t step = (ptrdiff_t)list->row_stride;
+    const int swap = form == RK_POINT && job->rules.y_first;
+    int done = 0;
+    for (; done + RK_LANES <= count; done += RK_LANES) {
+        vreal square[RK_LANES];
+        RK_UNROLL for (int i = 0; i < RK_LANES; i++) {
+            square[i] = load_reals(first + rows[done + i] * step, rk_min(columns, RK_LANES));
+        }
+        vtranspose(square);
+        RK_UNROLL for (int j = 0; j < rk_min(columns, RK_LANES); j++) {
+            vstore(&boxes->at[j ^ swap][done], square[j]);
+        }
+    }
+    return done;
 }
 
-RK_INLINE void read_coordinates(int form, const rk_job *job, const int *rows, int count,
-                                box_lanes *boxes) {
+RK_INLINE void read_coordinates(int form, const rk_job *restrict job, const int *rows, int count,
+                                box_lanes *restrict boxes) {
     const int columns = form == ANY_FORM ? RK_MAX_COORDINATES : 4 + (form == ROTATED_FORM);
     boxes->count = count;
     RK_UNROLL for (int j = 0; j < columns; j++) {
         vstore(&boxes->at[j][count / RK_LANES * RK_LANES], vsplat(0));
     }
-    /* The first loop has the usual type as a constant. */
-    // NOLINTNEXTLINE(bugprone-branch-clone)
-    if (job->boxes.dtype == ROIKIT_FLOAT32) {
-        copy_coordinates(form, columns, job, rows, count, boxes);
-    } else {
-        copy_coordinates(form, columns, job, rows, count, boxes);
+    for (ptrdiff_t i = transpose_coordinates(form, columns, job, rows, count, boxes); i < count;
+         i++) {
+        const rk_box box = read_box(form, job, rows[i]);
+        RK_UNROLL for (int j = 0; j < columns; j++) { boxes->at[j][i] = box.at[j]; }
     }
 }
 

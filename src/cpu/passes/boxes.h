@@ -80,11 +80,14 @@ static RK_NOINLINE rk_real any_coordinate(const rk_list *list, int row, int colu
  * of sampling, which matters where a box is little work. */
 enum { ANY_FORM = -1, ROTATED_FORM = -2 };
 
-#define RK_FOR_2D_FORM(rules, function, ...)                                                       \
-    ((rules).rotated                ? function(ROTATED_FORM, __VA_ARGS__)                          \
-     : (rules).sampling == RK_GRID  ? function(RK_GRID, __VA_ARGS__)                               \
+#define RK_FOR_UPRIGHT_FORM(rules, function, ...)                                                  \
+    ((rules).sampling == RK_GRID    ? function(RK_GRID, __VA_ARGS__)                               \
      : (rules).sampling == RK_RANGE ? function(RK_RANGE, __VA_ARGS__)                              \
                                     : function(RK_POINT, __VA_ARGS__))
+
+#define RK_FOR_2D_FORM(rules, function, ...)                                                       \
+    ((rules).rotated ? function(ROTATED_FORM, __VA_ARGS__)                                         \
+                     : RK_FOR_UPRIGHT_FORM(rules, function, __VA_ARGS__))
 
 #define RK_FOR_FORM(rules, function, ...)                                                          \
     ((rules).dims != 2 || (rules).sampling == RK_INTEGRAL                                          \

@@ -5,6 +5,7 @@
 #include "cpu/passes/crew.h"
 #include "cpu/passes/direct.h"
 #include "cpu/passes/fill.h"
+#include "cpu/passes/lane_batch.h"
 #include "cpu/passes/shared_batch.h"
 #include "cpu/passes/sweep.h"
 
@@ -103,15 +104,30 @@ static void forward_box(worker *w, int position, int64_t number, int64_t end, ti
     }
 }
 
-/* Boxes of one tile, as many as can in shared batches. */
+/* Boxes of one tile, as many as can in the lanes or in shared batches. */
 static void forward_small_boxes(worker *w, rk_span positions, tile_task *tile, sweep *swept) {
+    const bool has_lanes = w->plan->lane_patch_length > 0;
+    const bool shares = w->plan->boxes_in_batch > 1;
     shared_batch shared;
-    start_sharing(w, &tile->group, NULL, &shared);
+    if (has_lanes) {
+        start_lane_batches(w);
+    }
+    if (shares) {
+        start_sharing(w, &tile->group, NULL, &shared);
+    }
     for (int first = positions.first, count = 0; first < positions.end; first += count) {
         count = boxes_from(first, positions.end);
-        place_shared_boxes(&shared, w->boxes->order + first, count);
-        for (int i = 0, taken = 0; i < count; i += rk_max(taken, 1)) {
-            taken = run_shared_batch(&shared, i);
+        place_boxes(w->boxes, w->boxes->order + first, count, w->placed);
+        /* Boxes that the lanes have refused are not offered again. */
+        for (int i = 0, taken = 0, offered = 0; i < count; i += rk_max(taken, 1)) {
+            if (has_lanes && i >= offered) {
+                taken = count_lanes(w->placed, i);
+                offered = i + taken;
+                if (taken >= RK_LANES / 2 && run_lane_batch(w, &tile->group, i, taken)) {
+                    continue;
+                }
+            }
+            taken = shares ? run_shared_batch(&shared, i) : 0;
             if (taken == 0) {
                 forward_box(w, first + i, 0, 1, tile, swept);
             }
@@ -144,7 +160,7 @@ static void forward_task(worker *w, const void *details, size_t task) {
     sweep swept;
     swept.count = 0;
     swept.strip = 0;
-    if (p->boxes_in_batch > 1) {
+    if (boxes_at_once(p) > 1) {
         forward_small_boxes(w, rk_span_of((int)item, (int)end), &tile, &swept);
     } else {
         for (int64_t i = item / p->tiles, first = i * p->tiles; first < end;
@@ -168,7 +184,7 @@ static void run_forward(const crew *team) {
     /* A part should fill its batches. Each cut through the boxes makes a second slab load the
      * pixels around it. */
     int64_t most =
-        p->boxes_in_batch > 1 ? pieces((int)tasks.items, 2 * p->boxes_in_batch) : tasks.items;
+        p->boxes_in_batch > 1 ? pieces((int)tasks.items, 2 * boxes_at_once(p)) : tasks.items;
     int to_a_worker = p->maps_in_place ? (p->sweeps ? 8 : 16) : (p->groups > 1 ? 2 : 4);
     tasks.parts = parts_for(team, most, tasks.groups, to_a_worker);
     /* Sweeps that keep together share their pixels in L3. */

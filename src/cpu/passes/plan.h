@@ -22,6 +22,8 @@ enum {
     MOST_TILE_SIDE = 256,
     MOST_ROWS = 1024, /* of a window or a tile */
     MOST_NARROW_COLUMNS = 1024,
+    MOST_LANE_CHANNELS = 4, /* for a patch in each lane, and the reals of those together: */
+    MOST_LANE_REALS = 32768,
     SLAB_RUN = 16, /* pixels that a slab loads at a time */
     MOST_SLAB_COLUMNS = 512,
     HIGH_RING_COLUMNS = 352 /* up to this width, a slab has rows to spare under most boxes */
@@ -44,9 +46,10 @@ typedef struct {
     bool has_tables;
     direct_family direct;
     int light_samples;
-    bool is_always_light; /* whatever the box */
-    int boxes_in_batch;   /* at most; see shared_batch.h */
-    int taps_in_tile;     /* at least, without tables */
+    bool is_always_light;  /* whatever the box */
+    int boxes_in_batch;    /* at most; see shared_batch.h */
+    int lane_patch_length; /* the elements of a patch, if it may go in a lane; else 0 */
+    int taps_in_tile;      /* at least, without tables */
     quantization quant;
     /* With under a vector of channels, vectors run along the rows. Either `pitch` channels are
      * interleaved, or each is one of `planes`. Only planes come in several groups. */
@@ -79,6 +82,10 @@ RK_INLINE int pieces(int whole, int piece) { return whole <= piece ? 1 : (whole 
 
 RK_INLINE int64_t volume_of(const int size[RK_AXES]) {
     return (int64_t)size[RK_X] * size[RK_Y] * size[RK_Z];
+}
+
+RK_INLINE int boxes_at_once(const plan *p) {
+    return rk_max(p->boxes_in_batch, p->lane_patch_length > 0 ? RK_LANES : 1);
 }
 
 RK_INLINE int pixel_bytes(const plan *p) { return p->pitch * p->planes * (int)sizeof(rk_real); }

@@ -3,55 +3,8 @@
 #ifndef RK_CPU_PASSES_PLANNER_H
 #define RK_CPU_PASSES_PLANNER_H
 
+#include "cpu/passes/kernel_choice.h"
 #include "cpu/passes/padding.h"
-
-/* Whether each row is one run of elements, `pitch` to a pixel. */
-static bool has_pitch(const rk_view *view, int pitch) {
-    return view->block == 1 && (pitch == 1 || view->block_stride == 1) &&
-           (view->stride[RK_X] == pitch || view->size[RK_X] == 1);
-}
-
-static bool all_have_pitch(const rk_job *job, int pitch) {
-    bool have = has_pitch(&job->patches, pitch);
-    for (int level = 0; level < job->levels; level++) {
-        have &= has_pitch(&rk_job_levels(job)[level], pitch);
-    }
-    return have;
-}
-
-/* Planes are best taken as they are, a few at a time, where a slab would hold little of the map, or
- * where transposing the results would be most of the work. */
-static bool suits_planes(const plan *p) {
-    const rk_job *job = p->job;
-    bool suits =
-        job->pass == ROIKIT_FORWARD && p->has_tables && !p->is_always_light &&
-        job->rules.dims > 1 && job->patches.channels > 0 &&
-        (rk_view_pixels(&job->maps[job->levels - 1]) >= 100000 || job->patches.size[RK_X] >= 48);
-    for (int level = 0; suits && level < job->levels; level++) {
-        suits = !has_contiguous_channels(&job->maps[level]);
-    }
-    return suits && all_have_pitch(job, 1);
-}
-
-/* The pitch of a narrow plan, or 0. */
-static int narrow_pitch(const plan *p) {
-    const rk_job *job = p->job;
-    int channels = job->patches.channels;
-    if (suits_planes(p)) {
-        return 1;
-    }
-    if (channels == 0 || channels >= rk_min(p->has_tables ? 8 : 5, RK_LANES)) {
-        return 0;
-    }
-    int pitch = rk_job_levels(job)->stride[RK_X] == channels ? channels : 1;
-    /* Listing the lanes of a row has to be repaid by many rows, or by many lanes to a pixel. */
-    int most = job->rules.dims == 1 ? 2 : (job->pass == ROIKIT_BOX_BACKWARD ? 4 : channels);
-    /* Short rows of several planes are slower than padded pixels, if those stay in L2. */
-    bool suits_slab = p->has_tables && pitch == 1 && channels >= 4 &&
-                      job->patches.size[RK_X] <= 20 && rk_view_pixels(rk_job_levels(job)) <= 16384;
-    bool is_narrow = pitch <= most && !suits_slab && all_have_pitch(job, pitch);
-    return job->rules.position_sensitive ? 1 : is_narrow * pitch;
-}
 
 /* The widest group with which a slab of `bytes` holds the rows under most boxes. */
 static int slab_group(const plan *p, int bytes) {
@@ -213,15 +166,6 @@ static void plan_region(const plan *p, const rk_view *map, int slab_bytes, int t
     region[major] = pieces(size, bands);
 }
 
-static void plan_kernels(plan *p) {
-    const rk_rules *rules = &p->job->rules;
-    p->has_tables = rules->reduce == RK_AVG && !rules->rotated && !rules->position_sensitive;
-    p->direct = rules->sampling == RK_RANGE ? WINDOWS : SAMPLE_LISTS;
-    if (rules->sampling == RK_INTEGRAL || p->job->pass == ROIKIT_BOX_BACKWARD) {
-        p->direct = NO_DIRECT;
-    }
-}
-
 static void note_extent(const rk_view *map, plan *p) {
     double elements = 0;
     for (int axis = 0; axis < RK_AXES; axis++) {
@@ -275,7 +219,7 @@ static void plan_notes(plan *p) {
 static void plan_order(plan *p) {
     const rk_job *job = p->job;
     const rk_view *map = rk_job_levels(job);
-    bool shares = p->boxes_in_batch > 1;
+    bool shares = boxes_at_once(p) > 1;
     p->strip = 0;
     if (job->pass == ROIKIT_BACKWARD) {
         bool has_many = p->direct == SAMPLE_LISTS && job->patches.count / 256 >= map->count;
@@ -295,45 +239,6 @@ static void plan_order(plan *p) {
         p->order = BY_POSITION;
         p->strip = p->maps_in_place && pixel_bytes(p) >= WIDE_PIXEL_BYTES ? 24 : MOST_SLAB_COLUMNS;
     }
-}
-
-/* Setting up tables takes about as long as 50 samples of a few vectors, or 70 backward. */
-static void plan_light_boxes(plan *p) {
-    const rk_job *job = p->job;
-    bool is_backward = job->pass == ROIKIT_BACKWARD;
-    p->light_samples =
-        (is_backward ? 2100 : 1500) / (24 + pieces(rk_min(job->patches.channels, 128), RK_LANES));
-    /* Tables whose vectors run along a row take longer to set up, and one tap is less than four. */
-    if (job->patches.channels <= 2 && (!is_backward || job->patches.dtype == RK_REAL_DTYPE)) {
-        p->light_samples += p->light_samples * 2 / 5;
-    } else if (job->rules.nearest && job->patches.channels >= 8) {
-        p->light_samples *= 2;
-    }
-    double samples = (double)rk_view_pixels(&job->patches);
-    for (int axis = 0; job->rules.sampling != RK_POINT && axis < job->rules.dims; axis++) {
-        samples *= job->rules.ratio[axis];
-    }
-    p->is_always_light = p->direct == SAMPLE_LISTS && samples > 0 && samples <= p->light_samples;
-}
-
-static void plan_sharing(plan *p) {
-    const rk_job *job = p->job;
-    const rk_rules *rules = &job->rules;
-    int bins = (int)volume_of(p->tile);
-    double samples = bins;
-    for (int axis = 0; rules->sampling == RK_GRID && axis < rules->dims; axis++) {
-        samples *= rules->ratio[axis] > 0 ? rules->ratio[axis] : 1.5;
-    }
-    p->taps_in_tile =
-        (int)fmin(samples * (p->direct == WINDOWS || rules->nearest ? 1 : 4), INT_MAX);
-    bool can_share = p->direct != NO_DIRECT && job->patches.count > 0 && rules->dims == 2 &&
-                     p->tiles == 1 && job->fill == 0 && job->pass != ROIKIT_TANGENT &&
-                     2 * bins <= BATCH &&
-                     samples <= (job->patches.channels <= 2 ? BATCH : BATCH / 2) &&
-                     (!p->has_tables || (p->direct == SAMPLE_LISTS && samples <= p->light_samples));
-    p->boxes_in_batch = can_share ? rk_clamp(SHARED_TILE_BYTES / (bins * pixel_bytes(p)), 1,
-                                             rk_min(BATCH / bins, MOST_BOXES))
-                                  : 1;
 }
 
 static void make_plan(const rk_job *given, int threads, plan *p) {
@@ -366,6 +271,7 @@ static void make_plan(const rk_job *given, int threads, plan *p) {
     plan_more_tiles(p, threads);
     plan_notes(p);
     plan_sharing(p);
+    plan_lane_batches(p);
     plan_order(p);
     for (int level = 0; level < job->levels; level++) {
         p->banks[level] = 0;

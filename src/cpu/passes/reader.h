@@ -105,6 +105,13 @@ RK_INLINE bool reader_serves(const worker *w, int level, int image, const channe
            (!w->reader.is_in_slab || (w->served.image == image && w->served.era == w->slab.era));
 }
 
+RK_INLINE void note_served(worker *w, int level, int image, const channel_group *group) {
+    w->served.view = &w->plan->job->maps[level];
+    w->served.image = image;
+    w->served.group = group->number;
+    w->served.era = w->slab.era;
+}
+
 /* Points the reader at a whole map, unless each box had better choose its own way. */
 static bool move_to_whole_map(worker *w, int level, int image, const channel_group *group) {
     const plan *p = w->plan;
@@ -127,11 +134,15 @@ static bool move_to_whole_map(worker *w, int level, int image, const channel_gro
     } else {
         return false;
     }
-    w->served.view = map;
-    w->served.image = image;
-    w->served.group = group->number;
-    w->served.era = w->slab.era;
+    note_served(w, level, image, group);
     return true;
+}
+
+RK_INLINE void open_in_place(worker *w, int level, const channel_group *group) {
+    if (w->reader.is_in_slab || !reader_serves(w, level, 0, group)) {
+        read_in_place(w, level, group);
+        note_served(w, level, 0, group);
+    }
 }
 
 RK_INLINE bool open_whole_map(worker *w, int level, int image, const channel_group *group) {

@@ -19,7 +19,6 @@ typedef struct {
     batch_task task;
     block bins;
     shared_tiles tiles[2];
-    const int *rows; /* of the boxes that are placed */
 } shared_batch;
 
 static void start_shared_tiles(const shared_batch *shared, const rk_view *view, rk_real *scratch,
@@ -59,16 +58,6 @@ static void start_sharing(worker *w, const channel_group *group, const gradient_
     }
 }
 
-/* Up to MOST_BOXES. */
-static RK_NOINLINE void place_shared_boxes(shared_batch *shared, const int *rows, int count) {
-    const worker *w = shared->task.w;
-    const plan *p = w->plan;
-    int most = p->has_tables ? rk_min(p->light_samples, BATCH) : BATCH;
-    shared->rows = rows;
-    RK_FOR_2D_FORM(p->job->rules, place_lanes, p->job, w->boxes, rows, count,
-                   (int)block_volume(&shared->bins), most, w->placed);
-}
-
 /* All patches as one, with a plane for each box. */
 RK_INLINE rk_view stacked_view(const rk_view *patches) {
     rk_view stack = *patches;
@@ -88,7 +77,7 @@ static void move_shared_tiles(const shared_batch *shared, direction way, const s
     }
     const rk_view stack = stacked_view(tiles->view);
     const slice patch = patch_slice(w->plan, &stack, 0, shared->task.group);
-    const int *row = shared->rows + some.first;
+    const int *row = w->placed->rows + some.first;
     block part = shared->bins;
     pixels at = tiles->at;
     for (int first = 0, end = 1; first < length_of(some); first = end++) {
@@ -109,7 +98,7 @@ static void move_shared_tiles(const shared_batch *shared, direction way, const s
 RK_INLINE void list_shared_places(const shared_batch *shared, const shared_tiles *restrict tiles,
                                   rk_span some, char **restrict places) {
     const ptrdiff_t bins = (ptrdiff_t)block_volume(&shared->bins);
-    const int *row = tiles->is_in_place ? shared->rows + some.first : NULL;
+    const int *row = tiles->is_in_place ? shared->task.w->placed->rows + some.first : NULL;
     const ptrdiff_t step = tiles->box_step;
     for (ptrdiff_t i = 0; bins == 1 && i < length_of(some); i++) {
         places[i] = tiles->first[0] + (row != NULL ? row[i] : i) * step;

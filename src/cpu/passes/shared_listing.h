@@ -13,11 +13,15 @@ typedef struct {
     rk_lane_int grid[BOX_ROOM], origin[BOX_ROOM], length[BOX_ROOM], size[BOX_ROOM];
 } box_axes;
 
+/* In place of the samples of a box that has to go by itself. */
+enum { UNSHARED = 1 << 20 };
+
 typedef struct {
+    const int *rows;
     box_lanes boxes;
     box_axes axes[2];
     rk_real rotation[4][BOX_ROOM]; /* as in lane_rotations */
-    rk_lane_int samples[BOX_ROOM]; /* of each tile; past BATCH if the box has to go by itself */
+    rk_lane_int samples[BOX_ROOM]; /* of each tile */
     /* In the batch: where each box's samples start, and whose each sample is. */
     rk_lane_int first_sample[BOX_ROOM], owner[BATCH_ROOM];
 } placed_lanes;
@@ -63,6 +67,7 @@ RK_INLINE void place_lanes(int form, const rk_job *job, const box_list *list, co
                            int count, int bins, int most, placed_lanes *placed) {
     const rk_rules rules = rules_of(form, job);
     box_lanes *boxes = &placed->boxes;
+    placed->rows = rows;
     vstore(&boxes->level[count / RK_LANES * RK_LANES], vsplat(0));
     for (ptrdiff_t i = 0; i < count; i++) {
         boxes->image[i] = list->image[rows[i]];
@@ -88,8 +93,16 @@ RK_INLINE void place_lanes(int form, const rk_job *job, const box_list *list, co
         vint can_share = (vint)vload(&boxes->is_sound[i]) &
                          (vint)((vint)vload(&boxes->level[i]) != RK_NO_LEVEL) &
                          (vint)(samples > 0) & (vint)(samples <= (rk_real)most);
-        vstore(&placed->samples[i], (vreal)vint_of(vselect(can_share, samples, vsplat(BATCH + 1))));
+        vstore(&placed->samples[i], (vreal)vint_of(vselect(can_share, samples, vsplat(UNSHARED))));
     }
+}
+
+/* Up to MOST_BOXES, of one tile each. */
+static RK_NOINLINE void place_boxes(const box_list *list, const int *rows, int count,
+                                    placed_lanes *placed) {
+    const plan *p = list->plan;
+    RK_FOR_2D_FORM(p->job->rules, place_lanes, p->job, list, rows, count, (int)volume_of(p->tile),
+                   p->has_tables ? p->light_samples : UNSHARED - 1, placed);
 }
 
 /* The box of each lane, as a step from that of the first. */

@@ -2,6 +2,7 @@
 #ifndef RK_CPU_PASSES_WORKER_H
 #define RK_CPU_PASSES_WORKER_H
 
+#include "cpu/kernels/patch_lanes.h"
 #include "cpu/kernels/row_lanes.h"
 #include "cpu/kernels/slopes.h"
 #include "cpu/passes/padding.h"
@@ -86,6 +87,8 @@ typedef struct {
     window_batch *windows;
     sample_batch *samples;
     placed_lanes *placed;
+    patch_lanes *patches;
+    vreal *patch_results;
     rk_real *best, *winners;
     bin_total *totals;
     ptrdiff_t *channel_offset; /* for this view, from this channel: */
@@ -161,7 +164,9 @@ static void carve_weighted_sum(const plan *p, const int pixels[RK_AXES], arena *
 static void carve_direct(const plan *p, arena *from, worker *w) {
     w->channel_offset = take(from, (uint64_t)p->group * (uint64_t)p->set_size, sizeof(ptrdiff_t));
     w->bins = take(from, 1, sizeof(bin_list));
-    w->placed = take(from, p->boxes_in_batch > 1, sizeof(placed_lanes));
+    w->placed = take(from, boxes_at_once(p) > 1, sizeof(placed_lanes));
+    w->patches = take(from, p->lane_patch_length > 0, sizeof(patch_lanes));
+    w->patch_results = take(from, (uint64_t)p->lane_patch_length, sizeof(vreal));
     if (p->direct == WINDOWS) {
         w->windows = take(from, 1, sizeof(window_batch));
         return;
