@@ -171,7 +171,10 @@ RK_INLINE void start_row_recipe(worker *w, table *x, const pixels *from, const c
     recipe->needs = NULL;
     recipe->lines = 0;
     recipe->groups = NULL;
-    recipe->next = pixel_bytes(p) >= WIDE_PIXEL_BYTES ? &w->next : NULL;
+    /* A large patch's gradient is too much to prefetch in one burst for each row of pixels. */
+    bool is_much = p->job->pass == ROIKIT_BACKWARD && !p->is_narrow &&
+                   volume_of(p->tile) * pixel_bytes(p) >= 32 << 10;
+    recipe->next = is_much || pixel_bytes(p) >= WIDE_PIXEL_BYTES ? &w->next : NULL;
 }
 
 /* Up to so many results in a narrow row, starting on it costs more than its taps do. */
