@@ -18,15 +18,15 @@ typedef struct {
     int first, lanes;
     int apart; /* channels from one vector to the next: fewer than RK_LANES if they overlap */
     quantization quant;
-    const char *data[4]; /* of each gathered channel, or of each vector up to four */
+    const char *data[4];
+    int pointers; /* in use: one for each gathered channel or each vector in a block, or else one */
 } chunk;
 
 /* The channels of some bins. */
 typedef struct {
     roikit_dtype dtype;
     quantization quant;
-    int count, run;
-    int in_vectors; /* so many can go several vectors at a time */
+    int count, contiguous, run; /* `contiguous` is all of them, or 0 */
     const char *data;
     const ptrdiff_t *offset;
     int done; /* channels that need no chunk */
@@ -57,57 +57,65 @@ RK_INLINE bin_channels channels_of_bins(roikit_dtype dtype, const channels *from
         dtype,
         from->quant,
         from->count,
+        from->offset == NULL ? from->count : 0,
         from->run,
-        from->offset == NULL ? from->count
-                             : (from->run == RK_LANES ? from->count / RK_LANES * RK_LANES : 0),
         from->at.data,
         from->offset != NULL ? from->offset + bins->in_set[first] * from->offset_step : NULL,
         0};
 }
 
-RK_INLINE int pointers_in(chunk part) {
-    return part.is_gathered ? GATHERED_LANES : (part.vectors <= 4 ? part.vectors : 1);
-}
-
 RK_INLINE chunk moved_chunk(chunk part, ptrdiff_t offset) {
-    RK_UNROLL for (int i = 0; i < pointers_in(part); i++) { part.data[i] += offset; }
+    RK_UNROLL for (int i = 0; i < part.pointers; i++) { part.data[i] += offset; }
     return part;
 }
 
-RK_INLINE const char *channel_at(bin_channels from, int channel) {
-    return from.data + (from.offset != NULL ? from.offset[channel]
-                                            : (ptrdiff_t)channel * rk_dtype_size(from.dtype));
-}
-
-RK_INLINE chunk spaced_chunk(bin_channels from, int first, int vectors, int lanes, int apart) {
-    chunk part = {from.dtype, vectors, false, first, lanes, apart, from.quant, {0}};
-    RK_UNROLL for (int v = 0; v < pointers_in(part); v++) {
-        part.data[v] = channel_at(from, first + v * apart);
-    }
-    return part;
-}
-
-/* More than four vectors have to be contiguous. */
 RK_INLINE chunk vector_chunk(bin_channels from, int first, int vectors, int lanes) {
-    return spaced_chunk(from, first, vectors, lanes, RK_LANES);
+    ptrdiff_t offset = vectors == 1 && from.offset != NULL
+                           ? from.offset[first]
+                           : (ptrdiff_t)first * rk_dtype_size(from.dtype);
+    return (chunk){.dtype = from.dtype,
+                   .vectors = vectors,
+                   .first = first,
+                   .lanes = lanes,
+                   .apart = RK_LANES,
+                   .quant = from.quant,
+                   .data = {from.data + offset},
+                   .pointers = 1};
 }
 
 /* The last overlaps the one before if it can, which is faster than a part of a vector. */
 RK_INLINE chunk next_vector(bin_channels from, int first) {
-    bool can_overlap = from.offset == NULL && from.count >= RK_LANES;
-    first = can_overlap ? rk_min(first, from.count - RK_LANES) : first;
+    first = from.contiguous >= RK_LANES ? rk_min(first, from.count - RK_LANES) : first;
     return vector_chunk(from, first, 1, rk_min(from.run, from.count - first));
 }
 
-/* Needs more than one vector from `first`. */
+/* Needs more than one vector of contiguous channels from `first`. */
 RK_INLINE chunk two_vectors(bin_channels from, int first) {
-    return spaced_chunk(from, first, 2, RK_LANES, rk_min(RK_LANES, from.count - first - RK_LANES));
+    chunk part = vector_chunk(from, first, 2, RK_LANES);
+    part.apart = rk_min(RK_LANES, from.count - first - RK_LANES);
+    return part;
+}
+
+/* Four vectors of a layout whose blocks hold whole ones. */
+RK_INLINE chunk block_chunk(bin_channels from, int first) {
+    chunk part = vector_chunk(from, 0, 4, RK_LANES);
+    part.first = first;
+    part.pointers = 4;
+    RK_UNROLL for (int v = 0; v < 4; v++) {
+        part.data[v] = from.data + from.offset[first + v * RK_LANES];
+    }
+    return part;
+}
+
+RK_INLINE bool has_block_chunks(bin_channels from) {
+    return from.dtype == RK_REAL_DTYPE && from.offset != NULL && from.run == RK_LANES;
 }
 
 /* The last channel repeats. */
 RK_INLINE chunk gathered_chunk(bin_channels from, int first) {
-    chunk part = {from.dtype, 1,          true, first, rk_min(GATHERED_LANES, from.count - first),
-                  RK_LANES,   from.quant, {0}};
+    chunk part = vector_chunk(from, first, 1, rk_min(GATHERED_LANES, from.count - first));
+    part.is_gathered = true;
+    part.pointers = GATHERED_LANES;
     RK_UNROLL for (int i = 0; i < GATHERED_LANES; i++) {
         part.data[i] = from.data + from.offset[first + rk_min(i, part.lanes - 1)];
     }
@@ -127,11 +135,15 @@ enum { GATHERING = 0, SINGLY = -1 };
         for (; (widest) == SINGLY && c_ < (from).count; c_++) {                                    \
             function(vector_chunk(from, c_, 1, 1), __VA_ARGS__);                                   \
         }                                                                                          \
-        for (; (widest) > 1 && c_ + (widest)*RK_LANES <= (from).in_vectors;                        \
+        for (; (widest) == 4 && has_block_chunks(from) && c_ + 4 * RK_LANES <= (from).count;       \
+             c_ += 4 * RK_LANES) {                                                                 \
+            function(block_chunk(from, c_), __VA_ARGS__);                                          \
+        }                                                                                          \
+        for (; (widest) > 1 && c_ + (widest)*RK_LANES <= (from).contiguous;                        \
              c_ += (widest)*RK_LANES) {                                                            \
             function(vector_chunk(from, c_, widest, RK_LANES), __VA_ARGS__);                       \
         }                                                                                          \
-        for (; (widest) > 1 && c_ + RK_LANES < (from).in_vectors; c_ += 2 * RK_LANES) {            \
+        for (; (widest) > 1 && c_ + RK_LANES < (from).contiguous; c_ += 2 * RK_LANES) {            \
             function(two_vectors(from, c_), __VA_ARGS__);                                          \
         }                                                                                          \
         for (; (widest) > 0 && c_ < (from).count; c_ += (from).run) {                              \
@@ -172,8 +184,9 @@ RK_INLINE vreal load_chunk(chunk part, ptrdiff_t offset, ptrdiff_t v) {
     if (part.is_gathered) {
         return gather_chunk(part, offset);
     }
-    const char *first =
-        part.vectors <= 4 ? part.data[v] : part.data[0] + v * RK_LANES * rk_dtype_size(part.dtype);
+    const char *first = part.pointers > 1
+                            ? part.data[v]
+                            : part.data[0] + v * part.apart * rk_dtype_size(part.dtype);
     return load_lanes(part.dtype, first + offset, part.lanes, part.quant);
 }
 

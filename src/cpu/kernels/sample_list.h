@@ -94,17 +94,18 @@ RK_INLINE void reduce_chunk(chunk part, int reduce, int taps, const sample_list 
 
 /* Wide pixels come from memory faster if each is read from end to end. So a bin's samples take
  * turns on results that stay in L1, and the last writes them out. */
-RK_INLINE void add_wide_sample(int reduce, bool streams, bin_channels from, const sample_list *list,
-                               ptrdiff_t s, const rk_real *so_far, rk_real *to, vreal *check) {
+RK_INLINE void add_wide_sample(int reduce, int taps, bool streams, bin_channels from,
+                               const sample_list *list, ptrdiff_t s, const rk_real *so_far,
+                               rk_real *to, vreal *check) {
     const char *pixel[4];
     vreal weight[4];
-    RK_UNROLL for (int tap = 0; tap < 4; tap++) {
+    RK_UNROLL for (int tap = 0; tap < taps; tap++) {
         pixel[tap] = from.data + list->offset[tap][s];
         weight[tap] = vsplat(list->weight[tap][s]);
     }
     _Pragma("GCC unroll 4") for (ptrdiff_t c = 0; c < from.done; c += RK_LANES) {
         vreal value = {0};
-        RK_UNROLL for (int tap = 0; tap < 4; tap++) {
+        RK_UNROLL for (int tap = 0; tap < taps; tap++) {
             vreal part =
                 load_vector(from.dtype, pixel[tap] + c * rk_dtype_size(from.dtype), from.quant);
             value = reduce == RK_TAP_MAX
@@ -125,7 +126,7 @@ RK_INLINE void add_wide_sample(int reduce, bool streams, bin_channels from, cons
     }
 }
 
-RK_INLINE int reduce_wide_bin_by(int reduce, bin_channels from, const sample_list *list,
+RK_INLINE int reduce_wide_bin_by(int reduce, int taps, bin_channels from, const sample_list *list,
                                  rk_span samples, const rk_real *start, const bin_format *to,
                                  char *bin, vreal *check) {
     vreal result[MOST_GROUP / RK_LANES];
@@ -133,15 +134,15 @@ RK_INLINE int reduce_wide_bin_by(int reduce, bin_channels from, const sample_lis
     from.done = from.count / RK_LANES * RK_LANES;
     ptrdiff_t s = samples.first;
     for (; s < samples.end - 1 && list->is_on_map[s]; s++, so_far = (rk_real *)result) {
-        add_wide_sample(reduce, false, from, list, s, so_far, (rk_real *)result, NULL);
+        add_wide_sample(reduce, taps, false, from, list, s, so_far, (rk_real *)result, NULL);
     }
     if (!list->is_on_map[s]) {
         return 0;
     }
     if (from.dtype == RK_REAL_DTYPE && to->streams) {
-        add_wide_sample(reduce, true, from, list, s, so_far, (rk_real *)bin, check);
+        add_wide_sample(reduce, taps, true, from, list, s, so_far, (rk_real *)bin, check);
     } else {
-        add_wide_sample(reduce, false, from, list, s, so_far, (rk_real *)bin, check);
+        add_wide_sample(reduce, taps, false, from, list, s, so_far, (rk_real *)bin, check);
     }
     return from.done;
 }
@@ -150,12 +151,15 @@ RK_INLINE int reduce_wide_bin_as(roikit_dtype dtype, bin_channels from, const sa
                                  rk_span samples, const rk_real *start, const bin_format *to,
                                  char *bin, vreal *check) {
     from.dtype = dtype;
+    if (list->taps == 1) {
+        return reduce_wide_bin_by(RK_AVG, 1, from, list, samples, start, to, bin, check);
+    }
     if (list->reduce == RK_AVG) {
-        return reduce_wide_bin_by(RK_AVG, from, list, samples, start, to, bin, check);
+        return reduce_wide_bin_by(RK_AVG, 4, from, list, samples, start, to, bin, check);
     }
     return list->reduce == RK_TAP_MAX
-               ? reduce_wide_bin_by(RK_TAP_MAX, from, list, samples, start, to, bin, check)
-               : reduce_wide_bin_by(RK_MAX, from, list, samples, start, to, bin, check);
+               ? reduce_wide_bin_by(RK_TAP_MAX, 4, from, list, samples, start, to, bin, check)
+               : reduce_wide_bin_by(RK_MAX, 4, from, list, samples, start, to, bin, check);
 }
 
 /* Gives the number of channels that it has done. `start` is a pixel of starting values. A function
@@ -179,7 +183,7 @@ RK_INLINE bool reduce_bins(int taps, int reduce, int widest, roikit_dtype dtype,
     const bin_format to = bins->values;
     vreal start = vsplat(reduce == RK_AVG || list->reduce == RK_MAX_AND_ZERO ? 0 : -INFINITY);
     vreal check = vsplat(0);
-    bool is_wide = widest > 1 && taps == 4 && from.offset == NULL &&
+    bool is_wide = widest > 1 && (taps == 4 || taps == 1) && from.offset == NULL &&
                    from.count * (int)sizeof(rk_real) >= WIDE_PIXEL_BYTES;
     vreal starts[MOST_GROUP / RK_LANES];
     for (int v = 0; is_wide && v < from.count / RK_LANES; v++) {

@@ -184,7 +184,7 @@ static void run_forward(const crew *team) {
     /* A part should fill its batches. Each cut through the boxes makes a second slab load the
      * pixels around it. */
     int64_t most =
-        p->boxes_in_batch > 1 ? pieces((int)tasks.items, 2 * boxes_at_once(p)) : tasks.items;
+        p->boxes_in_batch > 1 ? pieces((int)tasks.items, 2 * p->boxes_in_batch) : tasks.items;
     int to_a_worker = p->maps_in_place ? (p->sweeps ? 8 : 16) : (p->groups > 1 ? 2 : 4);
     tasks.parts = parts_for(team, most, tasks.groups, to_a_worker);
     /* Sweeps that keep together share their pixels in L3. */

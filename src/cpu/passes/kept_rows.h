@@ -1,5 +1,5 @@
 /* Where a tile has more rows than it reads, it is less work to blend each source row along x first,
- * keep the last few, and then blend those. */
+ * keep the last few, and then blend those. suits_kept_rows says where. */
 #ifndef RK_CPU_PASSES_KEPT_ROWS_H
 #define RK_CPU_PASSES_KEPT_ROWS_H
 

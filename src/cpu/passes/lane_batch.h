@@ -57,9 +57,13 @@ RK_INLINE void list_axis_samples(const rk_rules *rules, rk_axis axis, const lane
     }
 }
 
-/* Pixels in a typical window. */
-RK_INLINE vint window_side(const lane_axes *own, int size) {
-    return vint_of(vclamp(vload(own->step) + 1, 0, (rk_real)size));
+/* Every lane waits for the largest window, where the bins of one box would be alike. */
+RK_INLINE bool has_small_windows(const lane_axes own[2], const rk_view *map) {
+    vreal elements = vsplat((rk_real)map->channels);
+    RK_UNROLL for (int axis = RK_X; axis <= RK_Y; axis++) {
+        elements *= vmin(vload(own[axis].step) + 1, vsplat((rk_real)map->size[axis]));
+    }
+    return !vany((vint)(elements > 24));
 }
 
 RK_INLINE void list_axis_ranges(const rk_rules *rules, rk_axis axis, const lane_axes *own,
@@ -85,11 +89,8 @@ RK_INLINE bool list_patch_lanes(int form, worker *w, int first, int count) {
         first, select_int((vint)(vlane_numbers() < count), vlane_numbers(), vsplat_int(count - 1))};
     const lane_axes own[2] = {own_axes(form, &placed->axes[RK_X], owners),
                               own_axes(form, &placed->axes[RK_Y], owners)};
-    const int *size = job->maps[placed->boxes.level[first]].size;
-    const lane_windows typical = {
-        window_side(&own[RK_X], size[RK_X]), window_side(&own[RK_Y], size[RK_Y]), {0}};
     if (!choose_grids(&rules, own, count, lanes) ||
-        (form == RK_RANGE && !suits_lanes(typical, job->patches.channels, count))) {
+        (form == RK_RANGE && !has_small_windows(own, &job->maps[placed->boxes.level[first]]))) {
         return false;
     }
     vreal share = vsplat(1);
@@ -141,9 +142,11 @@ static void start_lane_batches(worker *w) {
     }
     lanes->taps = w->plan->direct == WINDOWS ? 0 : (job->rules.nearest ? 1 : 4);
     lanes->reduce = job->rules.reduce;
-    const int zero = job->patches.dtype == RK_REAL_DTYPE ? 0 : -job->zero_point;
-    fill_reals((rk_real *)w->patch_results, w->plan->lane_patch_length * RK_LANES,
-               vsplat((rk_real)zero));
+    if (has_padding(w->plan, &job->patches)) {
+        const int zero = job->patches.dtype == RK_REAL_DTYPE ? 0 : -job->zero_point;
+        fill_reals((rk_real *)w->patch_results, w->plan->lane_patch_length * RK_LANES,
+                   vsplat((rk_real)zero));
+    }
 }
 
 /* Needs boxes that count_lanes has counted. False if they have to go another way. */

@@ -22,7 +22,8 @@ enum {
     MOST_TILE_SIDE = 256,
     MOST_ROWS = 1024, /* of a window or a tile */
     MOST_NARROW_COLUMNS = 1024,
-    MOST_LANE_CHANNELS = 4, /* for a patch in each lane, and the reals of those together: */
+    /* With a patch in each lane: its channels, and the reals of all those patches. */
+    MOST_LANE_CHANNELS = RK_LANES > 4 ? 4 : 3,
     MOST_LANE_REALS = 32768,
     SLAB_RUN = 16, /* pixels that a slab loads at a time */
     MOST_SLAB_COLUMNS = 512,

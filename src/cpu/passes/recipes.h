@@ -178,7 +178,7 @@ RK_INLINE void start_row_recipe(worker *w, table *x, const pixels *from, const c
 }
 
 /* Up to so many results in a narrow row, starting on it costs more than its taps do. */
-enum { SHORT_ROW = 64 };
+enum { SHORT_ROW = RK_LANES < 8 ? 24 : 64 };
 
 /* How many lines of narrow pixels to take at once, or 0 if each is faster by itself: its taps are
  * few and far apart, or it is long and can be permuted. */

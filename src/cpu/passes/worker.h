@@ -107,6 +107,7 @@ RK_INLINE size_t zeros_in(const plan *p) {
     return (size_t)(p->is_narrow ? rk_max(p->pitch * RK_LANES, MOST_LINES) : p->pitch);
 }
 
+/* The most that lines_for asks for, with each line rounded up to whole vectors. */
 RK_INLINE uint64_t line_batch_reals(uint64_t pixels, uint64_t pitch) {
     uint64_t reals = pixels * pitch * MOST_LINES;
     return (reals < MOST_LINE_REALS ? reals : MOST_LINE_REALS) + (uint64_t)RK_LANES * MOST_LINES;
