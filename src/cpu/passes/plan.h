@@ -23,7 +23,7 @@ enum {
     MOST_ROWS = 1024, /* of a window or a tile */
     MOST_NARROW_COLUMNS = 1024,
     /* With a patch in each lane: its channels, and the reals of all those patches. */
-    MOST_LANE_CHANNELS = RK_LANES > 4 ? 4 : 3,
+    MOST_LANE_CHANNELS = RK_LANES > 4 ? 4 : 2,
     MOST_LANE_REALS = 32768,
     SLAB_RUN = 16, /* pixels that a slab loads at a time */
     MOST_SLAB_COLUMNS = 512,

@@ -239,8 +239,9 @@ RK_INLINE terms row_terms(const tile_recipe *tile, int j) {
     return (terms){tile->row_offset + first[0], tile->y.weight + first[0], first[1] - first[0], 0};
 }
 
-/* Backward, a row also has to be short and to leave no pixel out. The order of additions may follow
- * from the box and from x's table, but not from a band's rows. */
+/* Forward, the blends that are saved have to outweigh what row_lanes.h would. Backward, a row has
+ * to be short and to leave no pixel out. The order of additions may follow from the box and from
+ * x's table, but not from a band's rows. */
 RK_INLINE bool suits_kept_rows(const plan *p, const placed_box *box, const row_recipe *row) {
     const rk_axis *x = &box->axis[RK_X];
     rk_real down = RK_MATH(fabs)(box->axis[RK_Y].step);
@@ -249,7 +250,7 @@ RK_INLINE bool suits_kept_rows(const plan *p, const placed_box *box, const row_r
         return false;
     }
     if (p->job->pass != ROIKIT_BACKWARD) {
-        return down < 0.8f && row->results * row->length > SHORT_ROW;
+        return down < 0.8f && (rk_real)(2 * row->results * row->length) * (1 - down) > SHORT_ROW;
     }
     bool skips =
         row->place != NULL && (row->results == 0 || row->place[row->results - 1] >= row->results);
