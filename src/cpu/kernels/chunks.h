@@ -84,8 +84,11 @@ RK_INLINE chunk vector_chunk(bin_channels from, int first, int vectors, int lane
 }
 
 /* The last overlaps the one before if it can, which is faster than a part of a vector. */
+RK_INLINE chunk whole_vector(bin_channels from, int first) {
+    return vector_chunk(from, rk_min(first, from.count - RK_LANES), 1, RK_LANES);
+}
+
 RK_INLINE chunk next_vector(bin_channels from, int first) {
-    first = from.contiguous >= RK_LANES ? rk_min(first, from.count - RK_LANES) : first;
     return vector_chunk(from, first, 1, rk_min(from.run, from.count - first));
 }
 
@@ -145,6 +148,10 @@ enum { GATHERING = 0, SINGLY = -1 };
         }                                                                                          \
         for (; (widest) > 1 && c_ + RK_LANES < (from).contiguous; c_ += 2 * RK_LANES) {            \
             function(two_vectors(from, c_), __VA_ARGS__);                                          \
+        }                                                                                          \
+        for (; (widest) > 1 && (from).contiguous >= RK_LANES && c_ < (from).count;                 \
+             c_ += RK_LANES) {                                                                     \
+            function(whole_vector(from, c_), __VA_ARGS__);                                         \
         }                                                                                          \
         for (; (widest) > 0 && c_ < (from).count; c_ += (from).run) {                              \
             function(next_vector(from, c_), __VA_ARGS__);                                          \

@@ -65,7 +65,7 @@ RK_INLINE void reduce_bin(chunk part, int reduce, int taps, const sample_list *l
     RK_UNROLL for (int v = 0; v < part.vectors; v++) { result[v] = start; }
     for (ptrdiff_t s = samples.first; s < samples.end; s++) {
         if (reduce == RK_TAP_MAX) {
-            for (int tap = 0; tap < taps; tap++) {
+            RK_UNROLL for (int tap = 0; tap < 4; tap++) {
                 sample_value(part, list, tap, 1, s, value);
                 raise_to(part.vectors, value, result);
             }

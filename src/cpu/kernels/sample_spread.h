@@ -28,11 +28,12 @@ RK_INLINE void find_in_bin(chunk part, int taps, const sample_list *list, rk_spa
     }
     vint number = {0};
     for (ptrdiff_t s = samples.first; s < samples.end; s++, number += MOST_TAPS) {
-        for (int tap = 0; list->reduce == RK_TAP_MAX && tap < taps; tap++) {
-            sample_value(part, list, tap, 1, s, value);
-            contend(check != NULL, part.vectors, value, number + tap, best, winner);
-        }
-        if (list->reduce != RK_TAP_MAX) {
+        if (list->reduce == RK_TAP_MAX) {
+            _Pragma("GCC unroll 4") for (int tap = 0; tap < taps; tap++) {
+                sample_value(part, list, tap, 1, s, value);
+                contend(check != NULL, part.vectors, value, number + tap, best, winner);
+            }
+        } else {
             sample_value(part, list, 0, taps, s, value);
             contend(check != NULL, part.vectors, value, number, best, winner);
         }
