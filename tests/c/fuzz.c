@@ -97,11 +97,11 @@ static void build_tensors(fuzzed_call *call) {
     int block = operands->layout >= ROIKIT_NCHWC ? 1 + below(32) : 1;
     roikit_dtype dtype = (roikit_dtype)below(ROIKIT_INT8 + 1);
     int64_t images = call->images = 1 + below(3);
-    int64_t boxes = (1 + below(20)) % 20;
+    int64_t boxes = (1 + below(40)) % 40;
     int64_t channels = (1 + below(150)) % 150;
     int64_t sizes[3] = {1, 1, 1};
     for (int axis = 0; axis < dims; axis++) {
-        sizes[axis] = 1 + below(axis == dims - 1 ? 40 : 8);
+        sizes[axis] = 1 + below(axis == dims - 1 ? 80 : 8);
     }
     tensors[INDICES] = grid_tensor(call, ROIKIT_INT32, dims, block, boxes, channels, sizes);
     tensors[PATCHES] = grid_tensor(call, below(4) == 3 ? ROIKIT_FLOAT32 : dtype, dims, block, boxes,
