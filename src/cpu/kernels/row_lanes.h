@@ -7,7 +7,8 @@
 #include "cpu/kernels/load.h"
 #include "cpu/kernels/weighted_sum.h"
 
-/* A batch stays in L1 if it can, and else is one vector of lines. The reals are on each side. */
+/* A batch stays in L1 if it can, and else is one vector of lines. The limits in reals hold for its
+ * columns and for its results. */
 enum { MOST_LINES = 32, L1_LINE_REALS = 4096, MOST_LINE_REALS = 16384 };
 
 /* A line is one plane of a row. These have their slots filled, one after the other. */

@@ -5,7 +5,7 @@
 #include "cpu/kernels/pixels.h"
 #include "geometry/rotation.h"
 
-/* What such a loop has just written. With int beside float64 the compiler takes half a vector at a
+/* What RK_FOR_LANES has just written. With int beside float64 the compiler takes half a vector at a
  * time, and one load of both halves would wait for them to reach the cache. */
 RK_INLINE vreal lanes_written(const void *array) {
 #if defined(RK_FLOAT64) && RK_LANES == 4
