@@ -167,6 +167,8 @@ RK_INLINE vint least_lane(vint value) {
     return value;
 }
 
+RK_INLINE int greatest_lane(vint value) { return -(int)least_lane(-value)[0]; }
+
 RK_INLINE vreal masked(vint mask, vreal value) { return (vreal)(mask & (vint)value); }
 
 RK_INLINE int whole_vectors(int count) { return (count + RK_LANES - 1) / RK_LANES * RK_LANES; }

@@ -15,9 +15,10 @@ static void list_slope_row(worker *w, const channel_group *group, const pixels *
                            const pixels *grad, slope_row *row) {
     table *x = &w->tables[RK_X];
     if (w->plan->is_narrow) {
+        start_row_recipe(w, x, from, group, w->plan->pitch, &(destination){.at = *grad},
+                         &row->narrow[WEIGHT]);
         for (int i = 0; i < FACTORS; i++) {
-            start_row_recipe(w, x, from, group, w->plan->pitch, &(destination){.at = *grad},
-                             &row->narrow[i]);
+            row->narrow[i] = row->narrow[WEIGHT];
             list_lanes(w, i == WEIGHT ? x : &w->slopes[i - BY_START][RK_X], w->lanes[i],
                        &row->narrow[i]);
         }

@@ -160,7 +160,7 @@ static void forward_task(worker *w, const void *details, size_t task) {
     sweep swept;
     swept.count = 0;
     swept.strip = 0;
-    if (boxes_at_once(p) > 1) {
+    if (places_boxes_together(p)) {
         forward_small_boxes(w, rk_span_of((int)item, (int)end), &tile, &swept);
     } else {
         for (int64_t i = item / p->tiles, first = i * p->tiles; first < end;

@@ -4,8 +4,6 @@
 
 #include "cpu/passes/reader.h"
 
-RK_INLINE int greatest_lane(vint value) { return -(int)least_lane(-value)[0]; }
-
 /* How many of the placed boxes from `first` on read one map, and have samples but no tables. */
 RK_INLINE int count_lanes(const placed_lanes *placed, int first) {
     const box_lanes *boxes = &placed->boxes;

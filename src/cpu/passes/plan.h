@@ -85,8 +85,8 @@ RK_INLINE int64_t volume_of(const int size[RK_AXES]) {
     return (int64_t)size[RK_X] * size[RK_Y] * size[RK_Z];
 }
 
-RK_INLINE int boxes_at_once(const plan *p) {
-    return rk_max(p->boxes_in_batch, p->lane_patch_length > 0 ? RK_LANES : 1);
+RK_INLINE bool places_boxes_together(const plan *p) {
+    return p->boxes_in_batch > 1 || p->lane_patch_length > 0;
 }
 
 RK_INLINE int pixel_bytes(const plan *p) { return p->pitch * p->planes * (int)sizeof(rk_real); }

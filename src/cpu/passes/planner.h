@@ -200,7 +200,7 @@ static void plan_notes(plan *p) {
     bool is_simple = p->has_tables && job->rules.dims < 3 && job->fill == 0 && p->tiles == 1;
     bool is_wide = pixel_bytes(p) >= WIDE_PIXEL_BYTES;
     bool is_forward = job->pass == ROIKIT_FORWARD;
-    p->keeps_notes = is_simple && p->groups > 2 && !is_wide && !p->is_narrow &&
+    p->keeps_notes = is_simple && p->groups > 2 && !is_wide &&
                      volume_of(p->tile) * pixel_bytes(p) <= 64 << 10 &&
                      (job->pass == ROIKIT_BACKWARD || (is_forward && !p->maps_in_place));
     p->sweeps = is_simple && is_forward && is_wide && p->maps_in_place && p->groups == 1 &&
@@ -219,7 +219,7 @@ static void plan_notes(plan *p) {
 static void plan_order(plan *p) {
     const rk_job *job = p->job;
     const rk_view *map = rk_job_levels(job);
-    bool shares = boxes_at_once(p) > 1;
+    bool shares = places_boxes_together(p);
     p->strip = 0;
     if (job->pass == ROIKIT_BACKWARD) {
         bool has_many = p->direct == SAMPLE_LISTS && job->patches.count / 256 >= map->count;

@@ -178,8 +178,8 @@ RK_INLINE void fill_lanes(int grid, const rk_rules *rules, rk_axis axis, rk_span
             count += (int)end[lane];
         }
     }
-    t->sources = rk_span_of((int)least_lane(least)[0], 1 - (int)least_lane(-most)[0]);
-    t->longest = -(int)least_lane(-longest)[0];
+    t->sources = rk_span_of((int)least_lane(least)[0], greatest_lane(most) + 1);
+    t->longest = greatest_lane(longest);
     *first = count;
 }
 

@@ -165,7 +165,7 @@ static void carve_weighted_sum(const plan *p, const int pixels[RK_AXES], arena *
 static void carve_direct(const plan *p, arena *from, worker *w) {
     w->channel_offset = take(from, (uint64_t)p->group * (uint64_t)p->set_size, sizeof(ptrdiff_t));
     w->bins = take(from, 1, sizeof(bin_list));
-    w->placed = take(from, boxes_at_once(p) > 1, sizeof(placed_lanes));
+    w->placed = take(from, places_boxes_together(p), sizeof(placed_lanes));
     w->patches = take(from, p->lane_patch_length > 0, sizeof(patch_lanes));
     w->patch_results = take(from, (uint64_t)p->lane_patch_length, sizeof(vreal));
     if (p->direct == WINDOWS) {
